@@ -1,0 +1,32 @@
+name: octavo
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - gxx_linux-64=14
+  - cmake>=3.28
+  - ninja
+  - ccache
+  # Libraries
+  - onednn=3.13.4=omp*
+  - libgrpc=1.83.1
+  - libprotobuf=7.35.1
+  - libabseil=20260526
+  - prometheus-cpp=1.3.0
+  - libonnx=1.22
+  - libhwy
+  - cli11
+  - cpp-httplib
+  - nlohmann_json
+  - zlib
+  # Tests
+  - gtest=1.18
+  - benchmark
+  - grpcurl
+  - python=3.12
+  - pip
+  # Linters
+  - clang-tools
+  - buf
+  - shellcheck

@@ -1,0 +1,3 @@
+octavo_library(octavo_graph octavo_kernels)
+
+add_subdirectory(ops)

@@ -1,0 +1,1 @@
+octavo_library(octavo_graph_ops octavo_graph octavo_kernels_onednn)

@@ -1,0 +1,45 @@
+// Float convolution, and the geometry that it shares with the integer one.
+#pragma once
+
+#include "graph/attributes.h"
+#include "graph/op.h"
+#include "kernels/window.h"
+
+namespace octavo {
+
+struct ConvAttributes {
+  WindowAttributes window;
+  int64_t groups = 1;
+  // If stated, the weights must agree with it.
+  Shape kernel_shape;
+};
+
+// Reads auto_pad, pads, strides and dilations.
+absl::StatusOr<WindowAttributes> ReadWindowAttributes(Attributes& attributes);
+// Reads those, group and kernel_shape.
+absl::StatusOr<ConvAttributes> ReadConvAttributes(Attributes& attributes);
+
+// Checks `input` [batch, channel, spatial...] against `weights` [output, channel / groups,
+// kernel...].
+absl::StatusOr<Window> ResolveConv(const ConvAttributes& attributes, const Shape& input,
+                                   const Shape& weights);
+// [batch, output, spatial...]
+Shape ConvOutputShape(const Window& window, const Shape& input, const Shape& weights);
+
+// ONNX's Conv: input, weights, optional bias.
+class ConvOp final : public Op {
+ public:
+  explicit ConvOp(ConvAttributes attributes) : attributes_(std::move(attributes)) {}
+
+  const ConvAttributes& attributes() const { return attributes_; }
+
+  std::string_view name() const override { return "Conv"; }
+  OpTraits traits() const override { return {.layout = Layout::kChannelsLast}; }
+  absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override;
+  absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override;
+
+ private:
+  ConvAttributes attributes_;
+};
+
+}  // namespace octavo

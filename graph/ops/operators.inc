@@ -1,0 +1,10 @@
+// Every operator that a model may use: OPERATOR(domain, type, least inputs, most inputs, limits).
+// Its lowering is `absl::Status Lower<type>(Lowering&)`, defined beside the op.
+// clang-format off
+
+// Quantization and integer products
+
+// Float products, pooling, normalization and resizing
+
+// Elementwise, shapes, indexing and reductions
+

@@ -1,0 +1,24 @@
+// ONNX's Transpose. The layout pass absorbs each one, and adds its own where bytes must move.
+#pragma once
+
+#include "graph/op.h"
+
+namespace octavo {
+
+class TransposeOp final : public Op {
+ public:
+  // An empty permutation reverses the axes.
+  explicit TransposeOp(Permutation permutation) : permutation_(std::move(permutation)) {}
+
+  Permutation PermutationFor(size_t rank) const;
+
+  std::string_view name() const override { return "Transpose"; }
+  OpTraits traits() const override { return {.selects_elements = true}; }
+  absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override;
+  absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override;
+
+ private:
+  Permutation permutation_;
+};
+
+}  // namespace octavo

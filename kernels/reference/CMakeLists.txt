@@ -1,0 +1,1 @@
+octavo_library(octavo_kernels_reference octavo_kernels)

@@ -1,0 +1,1 @@
+octavo_library(octavo_test_support octavo_kernels_onednn GTest::gmock)
