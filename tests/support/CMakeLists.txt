@@ -1,1 +1,1 @@
-octavo_library(octavo_test_support octavo_kernels_onednn GTest::gmock)
+octavo_library(octavo_test_support octavo_graph_plan GTest::gmock)

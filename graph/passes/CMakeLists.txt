@@ -1,0 +1,1 @@
+octavo_library(octavo_graph_passes octavo_graph_ops)

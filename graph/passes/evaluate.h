@@ -1,0 +1,27 @@
+// Shape inference and evaluation of single nodes, before any request.
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/graph.h"
+
+namespace octavo {
+
+// Sets the info of the node's outputs, adding any that the model does not name. Errors name the
+// node.
+absl::Status InferNode(Graph& graph, Node& node);
+
+// Runs an op whose present inputs are all constant, or which reads only shapes.
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Op& op, const Operands& inputs,
+                                             const TensorInfos& outputs,
+                                             const Permutation& order = {});
+
+// The same for an op that has not been through Infer yet.
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Op& op, const Operands& inputs);
+
+TensorInfos InfosOf(const Graph& graph, const std::vector<ValueId>& ids);
+
+size_t TotalBytes(const TensorInfos& infos);
+
+}  // namespace octavo

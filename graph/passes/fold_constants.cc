@@ -1,0 +1,151 @@
+#include "graph/passes/fold_constants.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "graph/passes/editor.h"
+#include "graph/passes/evaluate.h"
+
+namespace octavo {
+namespace {
+
+// A few bytes of model can describe a huge constant. Nodes that expand their inputs fold until this
+// much is spent; the rest run with each request, under the arena limit.
+constexpr size_t kLoadBudgetBytes = size_t{256} << 20;
+constexpr size_t kPlanBudgetBytes = size_t{16} << 20;
+// What any node may grow by for free: 8-bit weights to float32.
+constexpr size_t kFreeGrowth = 4;
+
+bool HasConstantInputs(const Graph& graph, const Node& node) {
+  return std::ranges::all_of(
+      node.inputs, [&](ValueId id) { return id == kOmitted || graph.constant(id) != nullptr; });
+}
+
+// A channels-last op can be evaluated only once the layout pass has stored its operands so.
+bool CanFold(const Graph& graph, const Node& node) {
+  const OpTraits traits = node.op->traits();
+  return traits.reads_shape_only ||
+         (traits.layout != Layout::kChannelsLast && HasConstantInputs(graph, node));
+}
+
+bool IsDeferred(const Node& node, const std::vector<bool>& plan_time) {
+  return node.op->name() == "DequantizeLinear" && !plan_time[node.outputs[0]];
+}
+
+// `free_bytes` of output cost nothing.
+bool Spend(size_t& budget, const Graph& graph, const Node& node, size_t free_bytes) {
+  const size_t bytes = TotalBytes(InfosOf(graph, node.outputs));
+  if (bytes <= free_bytes) return true;
+  if (bytes > budget) return false;
+  budget -= bytes;
+  return true;
+}
+
+size_t FreeBytes(const Graph& graph, const Node& node) {
+  return kFreeGrowth * TotalBytes(InfosOf(graph, node.inputs));
+}
+
+absl::StatusOr<std::vector<Tensor>> EvaluateNode(const Graph& graph, const Node& node) {
+  absl::StatusOr<std::vector<Tensor>> results =
+      Evaluate(*node.op, graph.OperandsOf(node), InfosOf(graph, node.outputs), node.order);
+  if (!results.ok()) return WithContext(results.status(), node.label());
+  return results;
+}
+
+// The node keeps no outputs, so that RemoveDeadCode drops it.
+void StoreResults(Graph& graph, Node& node, const std::vector<Tensor>& results) {
+  for (size_t i = 0; i < results.size(); ++i) graph.values[node.outputs[i]].constant = results[i];
+  node.outputs.clear();
+}
+
+absl::Status Fold(Graph& graph, Node& node) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> results, EvaluateNode(graph, node));
+  StoreResults(graph, node, results);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<bool> FindPlanTimeValues(const Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    const OpTraits traits = node.op->traits();
+    const bool feeds_plan =
+        !traits.reads_shape_only &&
+        std::ranges::any_of(node.outputs, [&](ValueId id) { return needed[id]; });
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kOmitted && (feeds_plan || Contains(traits.constant_inputs, i))) {
+        needed[node.inputs[i]] = true;
+      }
+    }
+  }
+  return needed;
+}
+
+absl::Status FoldConstants(Graph& graph) {
+  RemoveDeadCode(graph);
+  const std::vector<bool> plan_time = FindPlanTimeValues(graph);
+  size_t budget = kLoadBudgetBytes;
+  for (Node& node : graph.nodes) {
+    if (!HasConstantInputs(graph, node) || !CanFold(graph, node) || IsDeferred(node, plan_time)) {
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(InferNode(graph, node));
+    if (Spend(budget, graph, node, FreeBytes(graph, node))) {
+      ABSL_RETURN_IF_ERROR(Fold(graph, node));
+    }
+  }
+  RemoveDeadCode(graph);
+  return absl::OkStatus();
+}
+
+absl::Status Specialize(Graph& graph, std::span<const Tensor> inputs) {
+  const std::vector<bool> plan_time = FindPlanTimeValues(graph);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ValueId id = graph.inputs[i].value;
+    graph.values[id].info = inputs[i].info();
+    if (plan_time[id]) graph.values[id].constant = Tensor::Copy(inputs[i].info(), inputs[i].data());
+  }
+  size_t budget = kPlanBudgetBytes;
+  for (Node& node : graph.nodes) {
+    ABSL_RETURN_IF_ERROR(InferNode(graph, node));
+    if (!CanFold(graph, node) || IsDeferred(node, plan_time)) continue;
+    if (node.op->traits().view || Spend(budget, graph, node, /*free_bytes=*/256)) {
+      ABSL_RETURN_IF_ERROR(Fold(graph, node));
+    }
+  }
+  RemoveDeadCode(graph);
+  return absl::OkStatus();
+}
+
+absl::Status FoldRemainingConstants(Graph& graph, SharedConstants& shared) {
+  struct Folded {
+    // Held so that its address, which is the key, stays its own.
+    OpPtr op;
+    std::vector<Tensor> results;
+  };
+  size_t budget = kPlanBudgetBytes;
+  for (Node& node : graph.nodes) {
+    if (!CanFold(graph, node) || !Spend(budget, graph, node, FreeBytes(graph, node))) continue;
+    std::vector<Tensor> sources;
+    for (const ValueId id : node.inputs) {
+      const Tensor* constant = graph.constant(id);
+      sources.push_back(constant != nullptr ? *constant : Tensor());
+    }
+    const std::string recipe =
+        absl::StrCat("fold ", reinterpret_cast<uintptr_t>(node.op.get()), FormatShape(node.order));
+    const auto make = [&]() -> absl::StatusOr<std::shared_ptr<const Folded>> {
+      ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, EvaluateNode(graph, node));
+      return std::make_shared<Folded>(node.op, std::move(results));
+    };
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const Folded> folded,
+                          shared.cache.Get<Folded>(std::move(sources), recipe, make));
+    StoreResults(graph, node, folded->results);
+    shared.entries.push_back(folded);
+  }
+  RemoveDeadCode(graph);
+  return absl::OkStatus();
+}
+
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_library(octavo_graph_plan octavo_graph_passes)
