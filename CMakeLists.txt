@@ -13,6 +13,8 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(graph)
+add_subdirectory(protos)
+add_subdirectory(server)
 
 if(OCTAVO_BUILD_TESTS)
   enable_testing()

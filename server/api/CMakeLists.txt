@@ -1,0 +1,1 @@
+octavo_library(octavo_server_api octavo_server_core octavo_protos)

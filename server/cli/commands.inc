@@ -1,0 +1,1 @@
+// The subcommands, in the order of --help: OCTAVO_COMMAND(name, function that defines it, summary).

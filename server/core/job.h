@@ -1,0 +1,69 @@
+// One request on its way through the worker pool, for a model or an operator alike.
+//
+//   auto job = std::make_unique<Job>();
+//   job->observer = observers.ForOperator("UniformQuantize");
+//   job->program = program;
+//   job->inputs = ...;
+//   job->done = [](absl::StatusOr<JobResult> result) { ... };
+//   pool.Submit(std::move(job));
+//
+// A job has one owner at a time, and only that owner calls its functions.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "graph/plan/program.h"
+#include "kernels/tensor.h"
+#include "server/core/observer.h"
+
+namespace octavo {
+
+// One entry in each for every output of the program.
+struct JobResult {
+  // Valid until Job::done returns.
+  std::span<const TensorInfo> infos;
+  // Row-major bytes, ready to move into a reply.
+  std::vector<std::string> outputs;
+};
+
+struct Job {
+  // Jobs with the same program and input signature may share a batch.
+  std::shared_ptr<const Program> program;
+  // In the order of program->inputs(). They may view the request, until `done` is called.
+  std::vector<Tensor> inputs;
+
+  // Optional work that is too slow for a network thread, such as hashing or lowering. It runs
+  // first, on a worker, and may set `program` and `inputs`, after which the job queues for its
+  // batch. If it leaves no program, the job ends with an empty result.
+  absl::AnyInvocable<absl::Status(Job&)> prepare;
+  // Memory that the request holds apart from `inputs`. It counts against the queue's limit.
+  size_t other_bytes = 0;
+
+  // Required. Called exactly once, on a worker or inside Submit, and must not block.
+  absl::AnyInvocable<void(absl::StatusOr<JobResult>)> done;
+  // Required.
+  std::shared_ptr<RequestObserver> observer;
+
+  // A job that has expired or been cancelled when a worker takes it does not run.
+  Clock::time_point deadline = Clock::time_point::max();
+  absl::AnyInvocable<bool() const> cancelled;
+
+  Clock::time_point arrival = Clock::now();
+  // Kept by the pool.
+  RequestTimes times;
+  Clock::time_point queued_at;
+
+  size_t bytes() const {
+    size_t total = other_bytes;
+    for (const Tensor& input : inputs) total += input.bytes();
+    return total;
+  }
+};
+
+}  // namespace octavo

@@ -1,0 +1,51 @@
+// The threads that run every model and operator call. A free worker pulls its next batch from one
+// BatchQueue, so there is no batcher thread and nothing waits while a worker is idle. Thread-safe.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/core/batch_queue.h"
+#include "server/core/job.h"
+
+namespace octavo {
+
+class Executor;
+
+class WorkerPool {
+ public:
+  WorkerPool(const SchedulingOptions& options, int threads_per_worker);
+  // Answers every job submitted so far. No call to Submit may overlap it.
+  ~WorkerPool();
+
+  // Never blocks. A job whose inputs do not suit its program, or that finds the queue full, is
+  // answered before this returns.
+  void Submit(std::unique_ptr<Job> job);
+
+  // Answers a job with a failure found before it could be submitted, and counts it in the metrics.
+  static void Refuse(std::unique_ptr<Job> job, absl::Status status);
+
+  QueueDepth depth() const;
+
+ private:
+  using Jobs = std::vector<std::unique_ptr<Job>>;
+  using Measurement = BatchQueue::Measurement;
+
+  void Work(int threads);
+  std::optional<Measurement> Serve(BatchQueue::Batch& batch, Executor& executor);
+  Measurement Prepare(Jobs& jobs);
+  void Enqueue(std::unique_ptr<Job> job, bool admitted);
+
+  mutable std::mutex mutex_;
+  std::condition_variable wake_;
+  BatchQueue queue_;
+  bool stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace octavo

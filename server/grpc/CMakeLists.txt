@@ -1,0 +1,1 @@
+octavo_library(octavo_server_grpc octavo_server_api gRPC::grpc++)
