@@ -1,6 +1,6 @@
 # Include the results by their path under this folder: "inference/inference.grpc.pb.h".
-find_package(Protobuf CONFIG REQUIRED)
-find_package(gRPC CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED GLOBAL)
+find_package(gRPC CONFIG REQUIRED GLOBAL)
 
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.proto)
 set(generated "")
