@@ -5,6 +5,7 @@
 // Quantization and integer products
 
 // Float products, pooling, normalization and resizing
+OPERATOR(kOnnx, Transpose, 1, 1, "")
 
 // Elementwise, shapes, indexing and reductions
 

@@ -1,0 +1,1 @@
+octavo_test(float_ops_test)
