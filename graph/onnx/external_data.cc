@@ -1,0 +1,77 @@
+#include "graph/onnx/external_data.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "kernels/errors.h"
+
+namespace octavo::onnx_import {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsUnder(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ExternalData::Read(const ExternalRange& range, const TensorInfo& info) {
+  absl::StatusOr<Tensor> tensor;
+  try {
+    tensor = ReadRange(range, info);
+  } catch (const fs::filesystem_error& error) {
+    tensor = Invalid(error.code().message());
+  }
+  if (tensor.ok()) return tensor;
+  return WithContext(tensor.status(), absl::StrCat("external data '", range.location, "'"));
+}
+
+absl::StatusOr<fs::path> ExternalData::Resolve(const std::string& location) const {
+  if (model_.empty()) return Invalid("a model that is not in a file cannot have any");
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+      location.find('\0') != std::string::npos) {
+    return Invalid("the location must be a relative path inside the model's folder");
+  }
+  const fs::path folder = fs::canonical(fs::absolute(model_).parent_path());
+  fs::path file = fs::canonical(folder / relative);
+  if (!IsUnder(file, folder) && !IsUnder(file, fs::canonical(model_).parent_path())) {
+    return Invalid("it links to a file outside the model's folder");
+  }
+  if (!fs::is_regular_file(file)) return Invalid("it is not a regular file");
+  return file;
+}
+
+absl::StatusOr<Tensor> ExternalData::ReadRange(const ExternalRange& range, const TensorInfo& info) {
+  ABSL_ASSIGN_OR_RETURN(const fs::path path, Resolve(range.location));
+  const uint64_t bytes = info.bytes();
+  // Some writers put a length of zero for "as long as the tensor".
+  if (range.length.value_or(0) != 0 && range.length != bytes) {
+    return Invalid("the length is ", *range.length, " but ", FormatInfo(info), " takes ", bytes,
+                   " bytes");
+  }
+  const uint64_t size = fs::file_size(path);
+  if (range.offset > size || bytes > size - range.offset) {
+    return Invalid(bytes, " bytes at offset ", range.offset, " lie past its end, at ", size);
+  }
+
+  File& file = files_[path];
+  const std::tuple key(range.offset, info.type, info.count());
+  if (const auto known = file.tensors.find(key); known != file.tensors.end()) {
+    return known->second.Reshaped(info.shape);
+  }
+  // Otherwise a small model could fill memory with copies of one file.
+  if (bytes > size - std::min(file.bytes_read, size)) return Invalid("its tensors overlap");
+  file.bytes_read += bytes;
+
+  Tensor tensor = Tensor::Allocate(info);
+  std::ifstream stream(path, std::ios::binary);
+  stream.seekg(static_cast<std::streamoff>(range.offset));
+  if (!stream.read(tensor.mutable_data<char>(), static_cast<std::streamsize>(bytes))) {
+    return Invalid("it cannot be read");
+  }
+  return file.tensors[key] = tensor;
+}
+
+}  // namespace octavo::onnx_import

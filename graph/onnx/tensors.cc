@@ -1,0 +1,133 @@
+#include "graph/onnx/tensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "absl/strings/numbers.h"
+#include "graph/onnx/problems.h"
+#include "graph/type_code.h"
+#include "kernels/cpu/cast.h"
+
+namespace octavo::onnx_import {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores raw data little-endian");
+
+absl::StatusOr<Tensor> ReadExternal(const onnx::TensorProto& proto, const TensorInfo& info,
+                                    ExternalData& external) {
+  ExternalRange range;
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") range.location = entry.value();
+    if (entry.key() != "offset" && entry.key() != "length") continue;
+    uint64_t& number = entry.key() == "offset" ? range.offset : range.length.emplace();
+    if (!absl::SimpleAtoi(entry.value(), &number)) {
+      return Invalid("external ", entry.key(), " '", entry.value(), "' is not a byte count");
+    }
+  }
+  return external.Read(range, info);
+}
+
+absl::StatusOr<Tensor> TakeRaw(onnx::TensorProto& proto, const TensorInfo& info) {
+  const std::unique_ptr<std::string> raw(proto.release_raw_data());
+  if (raw->size() == info.bytes()) return Tensor::Copy(info, raw->data());
+  return Invalid("has ", raw->size(), " bytes but ", FormatInfo(info), " takes ", info.bytes());
+}
+
+template <typename T>
+absl::StatusOr<Tensor> FromField(const google::protobuf::RepeatedField<T>& values,
+                                 const TensorInfo& info) {
+  if (values.size() != info.count()) {
+    return Invalid("has ", values.size(), " values but ", FormatInfo(info), " takes ",
+                   info.count());
+  }
+  Tensor tensor = Tensor::Allocate(info);
+  // A float16 is listed as its bits.
+  const DataType listed = info.type == DataType::kFloat16 ? DataType::kUint16 : info.type;
+  cpu::Cast(TypeOf<T>(), values.data(), listed, tensor.mutable_data(), info.count());
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TakeData(onnx::TensorProto& proto, const TensorInfo& info,
+                                ExternalData& external) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+    return ReadExternal(proto, info, external);
+  }
+  if (!proto.raw_data().empty()) return TakeRaw(proto, info);
+  if (info.type == DataType::kFloat32) return FromField(proto.float_data(), info);
+  if (info.type == DataType::kFloat64) return FromField(proto.double_data(), info);
+  if (info.type == DataType::kInt64) return FromField(proto.int64_data(), info);
+  if (info.type == DataType::kUint32 || info.type == DataType::kUint64) {
+    return FromField(proto.uint64_data(), info);
+  }
+  return FromField(proto.int32_data(), info);
+}
+
+// Early writers left the type out.
+onnx::AttributeProto::AttributeType KindOf(const onnx::AttributeProto& proto) {
+  if (proto.type() != onnx::AttributeProto::UNDEFINED) return proto.type();
+  if (proto.has_i()) return onnx::AttributeProto::INT;
+  if (proto.has_f()) return onnx::AttributeProto::FLOAT;
+  if (proto.has_s()) return onnx::AttributeProto::STRING;
+  if (proto.has_t()) return onnx::AttributeProto::TENSOR;
+  return proto.floats().empty() ? onnx::AttributeProto::INTS : onnx::AttributeProto::FLOATS;
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, ExternalData& external) {
+  ABSL_ASSIGN_OR_RETURN(const DataType type, TypeFromCode(proto.data_type()));
+  const TensorInfo info{type, Shape(proto.dims().begin(), proto.dims().end())};
+  ABSL_RETURN_IF_ERROR(CheckShape(info.shape));
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, TakeData(proto, info, external));
+  if (type == DataType::kBool) {
+    // A C++ bool may only hold 0 or 1.
+    cpu::Cast(DataType::kUint8, tensor.data(), type, tensor.mutable_data(), tensor.count());
+  }
+  return tensor;
+}
+
+absl::StatusOr<AttributeValue> TakeAttribute(onnx::AttributeProto& proto, ExternalData& external) {
+  switch (KindOf(proto)) {
+    case onnx::AttributeProto::INT:
+      return proto.i();
+    case onnx::AttributeProto::FLOAT:
+      return proto.f();
+    case onnx::AttributeProto::STRING:
+      return proto.s();
+    case onnx::AttributeProto::INTS:
+      return std::vector(proto.ints().begin(), proto.ints().end());
+    case onnx::AttributeProto::FLOATS:
+      return std::vector(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::TENSOR:
+      return TakeTensor(*proto.mutable_t(), external);
+    default:
+      return Unsupported("kind ", onnx::AttributeProto::AttributeType_Name(proto.type()),
+                         " is not supported");
+  }
+}
+
+absl::StatusOr<Port> ReadPort(const onnx::ValueInfoProto& proto) {
+  if (proto.name().empty() || !IsUtf8(proto.name())) return Invalid("needs a name in UTF-8");
+  const onnx::TypeProto& type = proto.type();
+  if (type.value_case() != onnx::TypeProto::VALUE_NOT_SET && !type.has_tensor_type()) {
+    return Unsupported("sequences, maps, optionals and sparse tensors are not supported");
+  }
+  Port port{.name = proto.name()};
+  if (type.tensor_type().elem_type() != onnx::TensorProto::UNDEFINED) {
+    ABSL_ASSIGN_OR_RETURN(port.type, TypeFromCode(type.tensor_type().elem_type()));
+  }
+  if (type.tensor_type().has_shape()) {
+    Shape& shape = port.shape.emplace();
+    Shape fixed;
+    for (const auto& dimension : type.tensor_type().shape().dim()) {
+      const bool is_fixed = dimension.has_dim_value() && dimension.dim_value() >= 0;
+      shape.push_back(is_fixed ? dimension.dim_value() : -1);
+      fixed.push_back(is_fixed ? dimension.dim_value() : 1);
+    }
+    ABSL_RETURN_IF_ERROR(CheckShape(fixed));
+  }
+  return port;
+}
+
+}  // namespace octavo::onnx_import
