@@ -3,6 +3,7 @@
 
 #include "graph/attributes.h"
 #include "graph/op.h"
+#include "kernels/float_epilogue.h"
 #include "kernels/window.h"
 
 namespace octavo {
@@ -26,20 +27,26 @@ absl::StatusOr<Window> ResolveConv(const ConvAttributes& attributes, const Shape
 // [batch, output, spatial...]
 Shape ConvOutputShape(const Window& window, const Shape& input, const Shape& weights);
 
-// ONNX's Conv: input, weights, optional bias.
+// ONNX's Conv: input, weights, optional bias. Only the last fusing pass adds a residual, as
+// input 3, or an epilogue.
 class ConvOp final : public Op {
  public:
-  explicit ConvOp(ConvAttributes attributes) : attributes_(std::move(attributes)) {}
+  explicit ConvOp(ConvAttributes attributes, FloatEpilogue epilogue = {})
+      : attributes_(std::move(attributes)), epilogue_(epilogue) {}
 
   const ConvAttributes& attributes() const { return attributes_; }
+  const FloatEpilogue& epilogue() const { return epilogue_; }
 
   std::string_view name() const override { return "Conv"; }
-  OpTraits traits() const override { return {.layout = Layout::kChannelsLast}; }
+  OpTraits traits() const override {
+    return {.data_inputs = Inputs(0, 3), .layout = Layout::kChannelsLast};
+  }
   absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override;
   absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override;
 
  private:
   ConvAttributes attributes_;
+  FloatEpilogue epilogue_;
 };
 
 }  // namespace octavo

@@ -5,6 +5,14 @@
 // Quantization and integer products
 
 // Float products, pooling, normalization and resizing
+OPERATOR(kOnnx, AveragePool, 1, 1, "float32; 1 to 3 spatial axes")
+OPERATOR(kOnnx, Conv, 2, 3, "float32; 1 to 3 spatial axes")
+OPERATOR(kOnnx, ConvTranspose, 2, 3, "float32; 1 to 3 spatial axes; output_padding below the stride")
+OPERATOR(kOnnx, Gemm, 2, 3, "float32")
+OPERATOR(kOnnx, GlobalAveragePool, 1, 1, "float32")
+OPERATOR(kOnnx, GlobalMaxPool, 1, 1, "float32 and 8-bit")
+OPERATOR(kOnnx, MatMul, 2, 2, "float32")
+OPERATOR(kOnnx, MaxPool, 1, 1, "float32 and 8-bit; 1 to 3 spatial axes")
 OPERATOR(kOnnx, Transpose, 1, 1, "")
 
 // Elementwise, shapes, indexing and reductions
