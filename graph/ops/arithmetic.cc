@@ -6,6 +6,7 @@
 
 #include "graph/ops/binary.h"
 #include "graph/ops/registry.h"
+#include "graph/ops/wrapping.h"
 
 namespace octavo {
 namespace {
@@ -13,14 +14,6 @@ namespace {
 using cpu::Arithmetic;
 using Signature = BinaryRule::Signature;
 
-// Signed overflow is undefined in C++, and unsigned arithmetic gives the same bits.
-template <typename Function>
-struct Wrapping {
-  template <typename T>
-  T operator()(T a, T b) const {
-    return static_cast<T>(Function()(static_cast<uint64_t>(a), static_cast<uint64_t>(b)));
-  }
-};
 constexpr Wrapping<std::multiplies<>> kMultiply;
 
 template <typename T>
@@ -50,9 +43,9 @@ constexpr auto kIntegerPower = []<typename T>(T base, T exponent) -> T {
 };
 
 template <typename Function>
-OpPtr MakeWrappingOp(std::string_view name, Function function, Arithmetic vectorized) {
+OpPtr MakeWrappingOp(std::string_view name, Function /*function*/, Arithmetic vectorized) {
   return MakeBinaryOp(
-      {name, Signature::kArithmetic, NumberLoops(function, Wrapping<Function>()), vectorized});
+      {name, Signature::kArithmetic, NumberLoops(Wrapping<Function>()), vectorized});
 }
 
 OpPtr MakeAddOp() { return MakeWrappingOp("Add", std::plus<>(), Arithmetic::kAdd); }

@@ -31,9 +31,8 @@ void CombineWide(BinaryLoop<Wide> function, const std::array<DataType, 3>& types
     for (int64_t column = 0; column < block.columns; column += cpu::kWideChunk) {
       const int64_t count = std::min(cpu::kWideChunk, block.columns - column);
       for (size_t i = 0; i < values.size(); ++i) {
-        const int64_t stride = block.column_strides[i];
-        Load(types[i], run.input(i), block.RowOffset(i, row) + column * stride, stride == 0, count,
-             values[i].data());
+        Load(types[i], run.input(i), block.Offset(i, row, column), block.column_strides[i] == 0,
+             count, values[i].data());
       }
       function(values[0].data(), values[1].data(), count);
       const int64_t offset = block.dense + row * block.columns + column;
@@ -100,6 +99,14 @@ class BinaryOp final : public Op {
     }
     const auto loop =
         cpu::StridedLoop::Broadcasting(args.outputs[0].shape, {left.shape, right.shape});
+    if (left.type == DataType::kFloat32 && rule_.comparison) {
+      return InfallibleKernel(
+          [loop, comparison = *rule_.comparison](const RunArgs& run) {
+            cpu::CompareFloats(comparison, loop, run.input<float>(0), run.input<float>(1),
+                               run.output<bool>());
+          },
+          "vector loop");
+    }
     const std::array types = {left.type, right.type, args.outputs[0].type};
     const int64_t divisors =
         rule_.signature == Signature::kDivision && IsInteger(right.type) ? right.count() : 0;

@@ -9,6 +9,7 @@
 
 #include "graph/op.h"
 #include "kernels/cpu/arithmetic.h"
+#include "kernels/cpu/mask.h"
 
 namespace octavo {
 
@@ -55,8 +56,9 @@ struct BinaryRule {
   std::string_view name;
   Signature signature;
   BinaryLoops loops;
-  // Takes the place of `loops` for float32.
+  // Either takes the place of `loops` for float32.
   std::optional<cpu::Arithmetic> vectorized;
+  std::optional<cpu::Comparison> comparison;
 };
 
 OpPtr MakeBinaryOp(BinaryRule rule);

@@ -29,6 +29,11 @@ absl::StatusOr<std::vector<int>> NormalizeAxes(std::span<const int64_t> axes, si
 // attribute as a constant, or kOmitted.
 ValueId IntsInput(Lowering& lowering, size_t index, std::string_view attribute, int since);
 
+// Signed, for arithmetic on offsets.
+inline int64_t ElementBytes(const TensorInfo& info) {
+  return static_cast<int64_t>(ElementSize(info.type));
+}
+
 // A shape seen as [outer, size, inner] around one axis.
 struct AxisSplit {
   AxisSplit(std::span<const int64_t> shape, int axis)
@@ -40,6 +45,11 @@ struct AxisSplit {
   int64_t size;
   int64_t inner;
 };
+
+// Where an axis of input 0, which Infer has checked, lies in the stored shapes.
+inline int StoredAxisOf(const CompileArgs& args, int64_t axis) {
+  return args.StoredAxis(*NormalizeAxis(axis, args.inputs[0].rank()));
+}
 
 // Puts one value per axis of the model into the order of the stored shapes.
 inline Shape ToStoredOrder(const CompileArgs& args, const Shape& values) {

@@ -1,15 +1,12 @@
-// Operators that give their input's bytes another shape, or none.
+#include "graph/ops/views.h"
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 
 #include "graph/ops/operands.h"
 
 namespace octavo {
 namespace {
-
-using ShapeRule = std::function<absl::StatusOr<Shape>(const Operands&)>;
 
 class ViewOp final : public Op {
  public:
@@ -104,30 +101,33 @@ absl::StatusOr<Shape> UnlessTraining(const Operands& inputs) {
 
 }  // namespace
 
+OpPtr MakeViewOp(std::string_view name, ShapeRule rule) {
+  return std::make_shared<ViewOp>(name, std::move(rule));
+}
+
 absl::Status LowerIdentity(Lowering& lowering) { return lowering.Return(lowering.input(0)); }
 
 absl::Status LowerReshape(Lowering& lowering) {
   const bool allow_zero = lowering.attributes.Flag("allowzero");
-  return lowering.Emit(std::make_shared<ViewOp>(
-      "Reshape", [=](const Operands& inputs) { return Reshaped(inputs, allow_zero); }));
+  return lowering.Emit(
+      MakeViewOp("Reshape", [=](const Operands& inputs) { return Reshaped(inputs, allow_zero); }));
 }
 
 absl::Status LowerFlatten(Lowering& lowering) {
   const int64_t axis = lowering.attributes.Int("axis", 1);
-  return lowering.Emit(std::make_shared<ViewOp>(
+  return lowering.Emit(MakeViewOp(
       "Flatten", [=](const Operands& inputs) { return Flattened(inputs[0].shape, axis); }));
 }
 
 absl::Status LowerSqueeze(Lowering& lowering) {
-  return lowering.Emit(std::make_shared<ViewOp>("Squeeze", Squeezed),
+  return lowering.Emit(MakeViewOp("Squeeze", Squeezed),
                        {lowering.input(0), IntsInput(lowering, 1, "axes", 13)});
 }
 
 absl::Status LowerUnsqueeze(Lowering& lowering) {
   const ValueId axes = IntsInput(lowering, 1, "axes", 13);
   if (axes == kOmitted) return Invalid("'axes' is required");
-  return lowering.Emit(std::make_shared<ViewOp>("Unsqueeze", Unsqueezed),
-                       {lowering.input(0), axes});
+  return lowering.Emit(MakeViewOp("Unsqueeze", Unsqueezed), {lowering.input(0), axes});
 }
 
 absl::Status LowerDropout(Lowering& lowering) {
@@ -135,8 +135,7 @@ absl::Status LowerDropout(Lowering& lowering) {
   lowering.attributes.Ignore("seed");
   ValueId data = lowering.input(0);
   if (lowering.input(2) != kOmitted) {
-    data = lowering.Add(std::make_shared<ViewOp>("Dropout", UnlessTraining),
-                        {data, lowering.input(2)});
+    data = lowering.Add(MakeViewOp("Dropout", UnlessTraining), {data, lowering.input(2)});
   }
   lowering.results = {data};
   if (lowering.call.outputs > 1) {

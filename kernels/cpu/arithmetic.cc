@@ -28,8 +28,8 @@ HWY_INLINE void CombineRows(D d, StridedLoop::Block block, const float* HWY_REST
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const int64_t last = block.columns - lanes;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const float* a = left + block.offsets[0] + row * block.row_strides[0];
-    const float* b = right + block.offsets[1] + row * block.row_strides[1];
+    const float* a = left + block.Offset(0, row);
+    const float* b = right + block.Offset(1, row);
     float* out = output + block.dense + row * block.columns;
     const auto combine = [&](int64_t i) HWY_ATTR {
       hn::StoreU(function(Read<kLeftRepeats>(d, a, i), Read<kRightRepeats>(d, b, i)), d, out + i);
@@ -47,8 +47,8 @@ HWY_INLINE void CombineWith(const StridedLoop::Block& block, const float* left, 
     const hn::CappedTag<float, 1> lane;
     for (int64_t row = 0; row < block.rows; ++row) {
       for (int64_t i = 0; i < block.columns; ++i) {
-        const auto a = hn::Set(lane, left[block.RowOffset(0, row) + i * block.column_strides[0]]);
-        const auto b = hn::Set(lane, right[block.RowOffset(1, row) + i * block.column_strides[1]]);
+        const auto a = hn::Set(lane, left[block.Offset(0, row, i)]);
+        const auto b = hn::Set(lane, right[block.Offset(1, row, i)]);
         output[block.dense + row * block.columns + i] = hn::GetLane(function(a, b));
       }
     }

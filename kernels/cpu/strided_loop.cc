@@ -47,7 +47,7 @@ void StridedLoop::ParallelForEach(Body body) const {
 
 void StridedLoop::Walk(int64_t begin, int64_t end, Body body) const {
   if (begin >= end) return;
-  std::array<int64_t, kMaxRank> position{};
+  std::array<int64_t, kMaxAxes> position{};
   int64_t rest = begin;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     position[axis] = rest % axes_[axis].size;

@@ -21,6 +21,9 @@ Shape BroadcastStrides(std::span<const int64_t> shape, std::span<const int64_t> 
 
 class StridedLoop {
  public:
+  // Tiling splits each axis of a tensor in two.
+  static constexpr int kMaxAxes = 2 * kMaxRank;
+
   // One entry per strided operand, in elements.
   using Steps = std::array<int64_t, 3>;
 
@@ -34,8 +37,8 @@ class StridedLoop {
     Steps row_strides;
     Steps column_strides;
 
-    int64_t RowOffset(size_t operand, int64_t row) const {
-      return offsets[operand] + row * row_strides[operand];
+    int64_t Offset(size_t operand, int64_t row, int64_t column = 0) const {
+      return offsets[operand] + row * row_strides[operand] + column * column_strides[operand];
     }
   };
   using Body = absl::FunctionRef<void(const Block&)>;
