@@ -1,6 +1,11 @@
 add_subdirectory(core)
+add_subdirectory(store)
+add_subdirectory(embedded)
+add_subdirectory(metrics)
 add_subdirectory(api)
 add_subdirectory(grpc)
+add_subdirectory(http)
+add_subdirectory(app)
 add_subdirectory(cli)
 
 add_executable(octavo main.cc)

@@ -1,17 +1,27 @@
 #include "server/core/batch_queue.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 
 namespace octavo {
+namespace {
 
-absl::Status BatchQueue::CheckRoom(size_t bytes) const {
-  if (depth_.requests >= options_.max_queued_requests) {
+bool IsAbandoned(const Job& job, Clock::time_point now) {
+  return job.deadline <= now || (job.cancelled && job.cancelled());
+}
+
+}  // namespace
+
+absl::Status BatchQueue::CheckRoom(const void* program, size_t bytes) const {
+  const auto share = shares_.find(program);
+  const QueueDepth own = share == shares_.end() ? QueueDepth{} : share->second->depth;
+  if ((own.requests + depth_.requests) / 2 >= options_.max_queued_requests) {
     return absl::ResourceExhaustedError(absl::StrCat("the queue is full, at its limit of ",
                                                      options_.max_queued_requests, " requests"));
   }
-  if (!empty() && depth_.bytes + bytes > options_.max_queued_bytes) {
+  if (!empty() && (own.bytes + depth_.bytes) / 2 + bytes > options_.max_queued_bytes) {
     return absl::ResourceExhaustedError(absl::StrCat("the queue is full: ", bytes,
                                                      " more bytes would pass its limit of ",
                                                      options_.max_queued_bytes));
@@ -21,71 +31,146 @@ absl::Status BatchQueue::CheckRoom(size_t bytes) const {
 
 void BatchQueue::Push(Key key, std::unique_ptr<Job> job) {
   if (lanes_.size() >= drop_idle_at_) DropIdleLanes();
-  const void* program = key.first;
+  std::unique_ptr<Share>& share = shares_[key.first];
+  if (share == nullptr) share = std::make_unique<Share>();
   std::unique_ptr<Lane>& lane = lanes_[std::move(key)];
-  if (lane == nullptr) lane = std::make_unique<Lane>();
-  if (lane->jobs.empty()) {
-    std::deque<Lane*>& turns = lane_turns_[program];
-    if (turns.empty()) program_turns_.push_back(program);
-    turns.push_back(lane.get());
-  }
-  ++depth_.requests;
-  depth_.bytes += job->bytes();
+  if (lane == nullptr) lane = std::make_unique<Lane>(share.get());
+
   job->queued_at = clock_();
-  lane->jobs.push_back(std::move(job));
+  if (share->depth.requests == 0) share->worker_time = std::max(share->worker_time, level_);
+  if (lane->jobs.empty()) {
+    lane->held_until = job->queued_at + job->queue_delay;
+    waiting_.push_back(lane.get());
+  }
+  for (QueueDepth* depth : {&depth_, &share->depth}) {
+    ++depth->requests;
+    depth->bytes += job->bytes();
+  }
+  const auto place = std::ranges::upper_bound(lane->jobs, job->priority, {}, &Job::priority);
+  lane->jobs.insert(place, std::move(job));
 }
 
-BatchQueue::Batch BatchQueue::Take() {
-  const void* program = program_turns_.front();
-  program_turns_.pop_front();
-  std::deque<Lane*>& turns = lane_turns_.at(program);
-  Lane& lane = *turns.front();
-  turns.pop_front();
-
+std::optional<BatchQueue::Batch> BatchQueue::Take() {
   const Clock::time_point now = clock_();
-  const size_t size = BatchSize(lane, now);
-  Batch batch{.lane = &lane};
-  while (!lane.jobs.empty() && batch.jobs.size() < size) {
-    std::unique_ptr<Job> job = std::move(lane.jobs.front());
-    lane.jobs.pop_front();
-    --depth_.requests;
-    depth_.bytes -= job->bytes();
-    job->times.queue += now - job->queued_at;
-    (job->deadline <= now ? batch.expired : batch.jobs).push_back(std::move(job));
+  Lane* lane = NextLane(now);
+  if (lane == nullptr) return std::nullopt;
+
+  const size_t size = BatchSize(*lane, now);
+  Batch batch{.lane = lane, .taken_at = now};
+  while (!lane->jobs.empty() && batch.jobs.size() < size) {
+    std::unique_ptr<Job> job = std::move(lane->jobs.front());
+    lane->jobs.pop_front();
+    CountDeparture(*lane, *job, now);
+    Jobs& destination = IsAbandoned(*job, now) ? batch.abandoned : batch.jobs;
+    destination.push_back(std::move(job));
   }
   batch.taken = batch.jobs.size();
-  lane.running += batch.taken;
-  ++lane.open_batches;
+  lane->running += batch.taken;
+  ++lane->open_batches;
+  ++lane->share->open_batches;
 
-  if (!lane.jobs.empty()) turns.push_back(&lane);
-  if (turns.empty()) {
-    lane_turns_.erase(program);
-  } else {
-    program_turns_.push_back(program);
+  level_ = lane->share->worker_time;
+  for (const Lane* other : waiting_) level_ = std::min(level_, other->share->worker_time);
+  std::erase(waiting_, lane);
+  if (!lane->jobs.empty()) {
+    lane->held_until = lane->jobs.front()->queued_at + lane->jobs.front()->queue_delay;
+    waiting_.push_back(lane);
   }
   return batch;
 }
 
 void BatchQueue::Complete(const Batch& batch, const std::optional<Measurement>& measurement) {
+  const Clock::time_point now = clock_();
   Lane& lane = *batch.lane;
   lane.running -= batch.taken;
   --lane.open_batches;
+  --lane.share->open_batches;
+  lane.share->worker_time += now - batch.taken_at;
   if (!measurement) return;
   lane.useful_batch_size = measurement->useful_batch_size;
-  lane.cost.Record(measurement->requests, measurement->elapsed, clock_());
+  lane.cost.Record(measurement->requests, measurement->elapsed, now);
+}
+
+Jobs BatchQueue::TakeAbandoned() {
+  const Clock::time_point now = clock_();
+  Jobs abandoned;
+  for (Lane* lane : waiting_) {
+    for (std::unique_ptr<Job>& job : lane->jobs) {
+      if (!IsAbandoned(*job, now)) continue;
+      CountDeparture(*lane, *job, now);
+      abandoned.push_back(std::move(job));
+    }
+    std::erase(lane->jobs, nullptr);
+  }
+  std::erase_if(waiting_, [](const Lane* lane) { return lane->jobs.empty(); });
+  return abandoned;
+}
+
+Clock::time_point BatchQueue::NextRelease() const {
+  Clock::time_point next = Clock::time_point::max();
+  for (const Lane* lane : waiting_) next = std::min(next, ReleaseTime(*lane));
+  return next;
+}
+
+Clock::time_point BatchQueue::NextDeadline() const {
+  Clock::time_point next = Clock::time_point::max();
+  for (const Lane* lane : waiting_) {
+    for (const std::unique_ptr<Job>& job : lane->jobs) next = std::min(next, job->deadline);
+  }
+  return next;
+}
+
+size_t BatchQueue::MaxBatchSize(const Lane& lane) const {
+  return std::min(options_.max_batch_size, lane.jobs.front()->max_batch_size);
 }
 
 size_t BatchQueue::BatchSize(const Lane& lane, Clock::time_point now) const {
+  // Jobs that were held in order to share a batch are not spread over the workers again.
+  const bool held = lane.jobs.front()->queue_delay > Clock::duration::zero();
+  if (!lane.useful_batch_size) return held ? MaxBatchSize(lane) : 1;
   // Counting running jobs too settles a steady load into equal batches, one for each worker.
   const size_t fair_share =
-      CeilDiv(static_cast<int64_t>(lane.jobs.size() + lane.running), options_.workers);
-  return std::min({fair_share, options_.max_batch_size, lane.useful_batch_size,
+      CeilDiv(static_cast<int64_t>(lane.jobs.size() + lane.running), held ? 1 : options_.workers);
+  return std::min({fair_share, MaxBatchSize(lane), *lane.useful_batch_size,
                    lane.cost.MaxRequests(options_.batch_time_budget, now)});
 }
 
+Clock::time_point BatchQueue::ReleaseTime(const Lane& lane) const {
+  return lane.jobs.size() >= MaxBatchSize(lane) ? Clock::time_point() : lane.held_until;
+}
+
+BatchQueue::Lane* BatchQueue::NextLane(Clock::time_point now) const {
+  // A running batch has not been charged yet, so programs on fewer workers come first.
+  const auto usage = [](const Lane* lane) {
+    return std::tie(lane->share->open_batches, lane->share->worker_time);
+  };
+  Lane* next = nullptr;
+  for (Lane* lane : waiting_) {
+    if (ReleaseTime(*lane) > now) continue;
+    if (next == nullptr ||
+        (lane->share == next->share ? lane->jobs.front()->priority < next->jobs.front()->priority
+                                    : usage(lane) < usage(next))) {
+      next = lane;
+    }
+  }
+  return next;
+}
+
+void BatchQueue::CountDeparture(Lane& lane, Job& job, Clock::time_point now) {
+  for (QueueDepth* depth : {&depth_, &lane.share->depth}) {
+    --depth->requests;
+    depth->bytes -= job.bytes();
+  }
+  job.times.queue += now - job.queued_at;
+}
+
+// An idle program has only idle lanes, so no lane outlives its share.
 void BatchQueue::DropIdleLanes() {
   absl::erase_if(lanes_, [](const auto& entry) {
     return entry.second->jobs.empty() && entry.second->open_batches == 0;
+  });
+  absl::erase_if(shares_, [](const auto& entry) {
+    return entry.second->depth.requests == 0 && entry.second->open_batches == 0;
   });
   drop_idle_at_ = lanes_.size() + kIdleLanesKept;
 }

@@ -11,6 +11,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -45,12 +47,21 @@ struct Job {
   // Memory that the request holds apart from `inputs`. It counts against the queue's limit.
   size_t other_bytes = 0;
 
-  // Required. Called exactly once, on a worker or inside Submit, and must not block.
+  // Required. Called exactly once, on a thread of the pool or inside Submit, and must not block.
   absl::AnyInvocable<void(absl::StatusOr<JobResult>)> done;
   // Required.
   std::shared_ptr<RequestObserver> observer;
 
-  // A job that has expired or been cancelled when a worker takes it does not run.
+  // The caller's name for the request, for the log.
+  std::string id;
+
+  // Among the jobs of one program, lower numbers go first.
+  uint64_t priority = std::numeric_limits<uint64_t>::max();
+  // The most jobs in a batch with this one, and how long it may be held for them to arrive.
+  size_t max_batch_size = std::numeric_limits<size_t>::max();
+  Clock::duration queue_delay{};
+
+  // A job that expires or is cancelled while it waits does not run. `cancelled` must be quick.
   Clock::time_point deadline = Clock::time_point::max();
   absl::AnyInvocable<bool() const> cancelled;
 
@@ -65,5 +76,7 @@ struct Job {
     return total;
   }
 };
+
+using Jobs = std::vector<std::unique_ptr<Job>>;
 
 }  // namespace octavo

@@ -27,14 +27,17 @@ class RequestObserver {
  public:
   virtual ~RequestObserver() = default;
 
+  // The model or operator, for the log.
+  virtual std::string_view name() const { return {}; }
+
   // Each request starts once and finishes once, even one that is refused.
   virtual void OnStart() {}
   virtual void OnFinish(absl::StatusCode /*code*/, const RequestTimes& /*times*/) {}
   virtual void OnBatch(size_t /*requests*/) {}
 };
 
-// Names become metric labels, which live for ever, so they must never come from a request. Calls
-// that name no known model or operator use the empty name.
+// Names become metric labels, so they must never come from a request. Calls that name no known
+// model or operator use the empty name.
 class Observers {
  public:
   virtual ~Observers() = default;
@@ -47,6 +50,9 @@ class Observers {
   virtual std::shared_ptr<RequestObserver> ForOperator(std::string_view /*name*/) {
     return std::make_shared<RequestObserver>();
   }
+
+  // After each attempt to load a version of a model.
+  virtual void OnLoad(bool /*succeeded*/) {}
 };
 
 }  // namespace octavo

@@ -2,21 +2,46 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <limits>
 #include <new>
 #include <utility>
 
 #include "graph/plan/executor.h"
 #include "kernels/parallel.h"
+#include "server/core/log.h"
 
 namespace octavo {
 namespace {
+
+// Cancellation is polled, so this is how long a cancelled job may keep its place and its memory.
+constexpr auto kSweepInterval = std::chrono::milliseconds(20);
+
+// A worker idle for this long frees its arena, which one large request may have made huge.
+constexpr auto kArenaLifetime = std::chrono::seconds(10);
+
+// With an old glibc, wait_until overflows on time_point::max() and returns without unlocking.
+void WaitUntil(std::condition_variable& wake, std::unique_lock<std::mutex>& lock,
+               Clock::time_point time) {
+  wake.wait_until(lock, std::min(time, Clock::now() + std::chrono::hours(1)));
+}
 
 // Observed first, so that a client who has its answer also finds it in the metrics.
 void Finish(std::unique_ptr<Job> job, absl::StatusOr<JobResult> result) {
   job->times.total = Clock::now() - job->arrival;
   job->observer->OnFinish(result.status().code(), job->times);
+  LogRequest(job->id, job->observer->name(), result.status().code(), job->times);
   job->done(std::move(result));
+}
+
+void FinishAbandoned(Jobs& jobs) {
+  for (std::unique_ptr<Job>& job : jobs) {
+    const absl::Status status =
+        job->deadline <= Clock::now()
+            ? absl::DeadlineExceededError("the deadline passed in the queue")
+            : absl::CancelledError("the call was cancelled in the queue");
+    Finish(std::move(job), status);
+  }
 }
 
 absl::Status RunPreparation(Job& job) try {
@@ -26,8 +51,7 @@ absl::Status RunPreparation(Job& job) try {
 }
 
 // The jobs have one program and one signature.
-std::optional<BatchQueue::Measurement> RunBatch(std::vector<std::unique_ptr<Job>>& jobs,
-                                                Executor& executor) {
+std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor) {
   const Clock::time_point start = Clock::now();
   const std::shared_ptr<const Program> program = jobs.front()->program;
   const absl::StatusOr<std::shared_ptr<const Plan>> planned =
@@ -66,6 +90,7 @@ WorkerPool::WorkerPool(const SchedulingOptions& options, int threads_per_worker)
   for (int i = 0; i < options.workers; ++i) {
     workers_.emplace_back([this, threads_per_worker] { Work(threads_per_worker); });
   }
+  sweeper_ = std::thread([this] { Sweep(); });
 }
 
 WorkerPool::~WorkerPool() {
@@ -74,7 +99,9 @@ WorkerPool::~WorkerPool() {
     stopping_ = true;
   }
   wake_.notify_all();
+  wake_sweeper_.notify_all();
   for (std::thread& worker : workers_) worker.join();
+  sweeper_.join();
 }
 
 void WorkerPool::Submit(std::unique_ptr<Job> job) {
@@ -92,6 +119,11 @@ QueueDepth WorkerPool::depth() const {
   return queue_.depth();
 }
 
+bool WorkerPool::idle() const {
+  const std::scoped_lock lock(mutex_);
+  return queue_.empty() && busy_workers_ == 0;
+}
+
 void WorkerPool::Enqueue(std::unique_ptr<Job> job, bool admitted) {
   BatchQueue::Key key;
   if (!job->prepare) {
@@ -100,43 +132,68 @@ void WorkerPool::Enqueue(std::unique_ptr<Job> job, bool admitted) {
     key = {job->program.get(), job->program->Signature(job->inputs)};
   }
   std::unique_lock lock(mutex_);
-  if (absl::Status room = admitted ? absl::OkStatus() : queue_.CheckRoom(job->bytes());
+  if (absl::Status room = admitted ? absl::OkStatus() : queue_.CheckRoom(key.first, job->bytes());
       !room.ok()) {
     lock.unlock();
     return Finish(std::move(job), std::move(room));
   }
+  const Clock::time_point due = std::min(job->deadline, Clock::now() + kSweepInterval);
+  const bool sweep_sooner = due < next_sweep_;
+  if (sweep_sooner) next_sweep_ = due;
   queue_.Push(std::move(key), std::move(job));
   lock.unlock();
   wake_.notify_one();
+  if (sweep_sooner) wake_sweeper_.notify_one();
 }
 
 void WorkerPool::Work(int threads) {
   pthread_setname_np(pthread_self(), "octavo-worker");
   SetKernelThreads(threads);
   Executor executor;
+  Clock::time_point free_arena_at = Clock::time_point::max();
   std::unique_lock lock(mutex_);
-  while (true) {
-    wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
-    if (queue_.empty()) return;
-    BatchQueue::Batch batch = queue_.Take();
+  while (!stopping_ || !queue_.empty()) {
+    if (std::optional<BatchQueue::Batch> batch = queue_.Take()) {
+      ++busy_workers_;
+      // This worker may have been the one that was timing a held lane.
+      if (!queue_.empty()) wake_.notify_one();
+      lock.unlock();
+      const std::optional<Measurement> measurement = Serve(*batch, executor);
+      free_arena_at = Clock::now() + kArenaLifetime;
+      lock.lock();
+      queue_.Complete(*batch, measurement);
+      --busy_workers_;
+    } else if (Clock::now() >= free_arena_at) {
+      free_arena_at = Clock::time_point::max();
+      lock.unlock();
+      executor = Executor();
+      lock.lock();
+    } else {
+      WaitUntil(wake_, lock, std::min(free_arena_at, queue_.NextRelease()));
+    }
+  }
+}
+
+void WorkerPool::Sweep() {
+  pthread_setname_np(pthread_self(), "octavo-sweeper");
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    if (const Clock::time_point due = next_sweep_; Clock::now() < due) {
+      WaitUntil(wake_sweeper_, lock, due);
+      continue;
+    }
+    Jobs abandoned = queue_.TakeAbandoned();
+    next_sweep_ = queue_.empty() ? Clock::time_point::max()
+                                 : std::min(queue_.NextDeadline(), Clock::now() + kSweepInterval);
     lock.unlock();
-    const std::optional<Measurement> measurement = Serve(batch, executor);
+    FinishAbandoned(abandoned);
     lock.lock();
-    queue_.Complete(batch, measurement);
   }
 }
 
 std::optional<WorkerPool::Measurement> WorkerPool::Serve(BatchQueue::Batch& batch,
                                                          Executor& executor) {
-  for (std::unique_ptr<Job>& job : batch.expired) {
-    Finish(std::move(job), absl::DeadlineExceededError("the deadline passed in the queue"));
-  }
-  for (std::unique_ptr<Job>& job : batch.jobs) {
-    if (job->cancelled && job->cancelled()) {
-      Finish(std::move(job), absl::CancelledError("the call was cancelled in the queue"));
-    }
-  }
-  std::erase(batch.jobs, nullptr);
+  FinishAbandoned(batch.abandoned);
   if (batch.jobs.empty()) return std::nullopt;
   if (batch.jobs.front()->prepare) return Prepare(batch.jobs);
   return RunBatch(batch.jobs, executor);

@@ -31,12 +31,14 @@ class WorkerPool {
   static void Refuse(std::unique_ptr<Job> job, absl::Status status);
 
   QueueDepth depth() const;
+  // Whether no job waits or runs.
+  bool idle() const;
 
  private:
-  using Jobs = std::vector<std::unique_ptr<Job>>;
   using Measurement = BatchQueue::Measurement;
 
   void Work(int threads);
+  void Sweep();
   std::optional<Measurement> Serve(BatchQueue::Batch& batch, Executor& executor);
   Measurement Prepare(Jobs& jobs);
   void Enqueue(std::unique_ptr<Job> job, bool admitted);
@@ -45,7 +47,13 @@ class WorkerPool {
   std::condition_variable wake_;
   BatchQueue queue_;
   bool stopping_ = false;
+  int busy_workers_ = 0;
   std::vector<std::thread> workers_;
+
+  // The sweeper answers expired and cancelled jobs, on time even if every worker is busy.
+  std::condition_variable wake_sweeper_;
+  Clock::time_point next_sweep_ = Clock::time_point::max();
+  std::thread sweeper_;
 };
 
 }  // namespace octavo

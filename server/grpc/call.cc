@@ -33,6 +33,8 @@ std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context) {
   const auto remaining = context.deadline() - std::chrono::system_clock::now();
   if (remaining < kLongestWait) job->deadline = job->arrival + remaining;
   job->cancelled = [&context] { return context.IsCancelled(); };
+  const auto id = context.client_metadata().find("x-request-id");
+  if (id != context.client_metadata().end()) job->id.assign(id->second.data(), id->second.size());
   return job;
 }
 

@@ -19,7 +19,7 @@
 
 namespace octavo {
 
-// A job that follows the call's deadline and cancellation.
+// A job that follows the call's deadline and cancellation, with its x-request-id header as the id.
 std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context);
 
 // Shortens a message that clients would refuse as too much metadata.

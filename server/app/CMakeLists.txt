@@ -1,0 +1,3 @@
+octavo_library(octavo_server_app
+  octavo_server_embedded octavo_server_grpc octavo_server_http octavo_server_metrics
+  octavo_server_store)

@@ -1,0 +1,69 @@
+#include "server/app/banner.h"
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "kernels/onednn/isa.h"
+#include "server/api/datatype.h"
+#include "server/core/version.h"
+#include "server/embedded/embedded_store.h"
+
+namespace octavo {
+namespace {
+
+std::string FormatPorts(const std::vector<Port>& ports) {
+  return absl::StrJoin(ports, ", ", [](std::string* out, const Port& port) {
+    absl::StrAppend(out, port.name, " ", DatatypeName(port.type),
+                    port.shape ? FormatShape(*port.shape) : "");
+  });
+}
+
+std::string FormatModel(const Model& model) {
+  const std::string detail = model.program == nullptr
+                                 ? absl::StrCat("did not load: ", model.error.message())
+                                 : absl::StrCat(FormatPorts(model.program->inputs()), " -> ",
+                                                FormatPorts(model.program->outputs()));
+  // Names come from files, and must not reach the terminal as control codes.
+  return absl::StrReplaceAll(
+      absl::Utf8SafeCEscape(absl::StrCat(model.name, " v", model.version, ": ", detail)),
+      {{"\\'", "'"}});
+}
+
+std::string SampleCall(const ServeOptions& options, const Address& address) {
+  const SecurityFiles& security = options.security;
+  std::string call =
+      security.certificate.empty() ? "grpcurl -plaintext" : "grpcurl -cacert CA_FILE";
+  if (!security.client_ca.empty()) call += " -cert CERT_FILE -key KEY_FILE";
+  if (!security.token.empty()) call += " -H \"authorization: Bearer $TOKEN\"";
+  const bool embedded = options.model_repository.empty();
+  if (embedded) absl::StrAppend(&call, " -d '", EmbeddedSampleRequest(), "'");
+  return absl::StrCat(call, " ", address.ToString(), " inference.GRPCInferenceService/",
+                      embedded ? "ModelInfer" : "RepositoryIndex");
+}
+
+}  // namespace
+
+std::string FormatBanner(const ServeOptions& options, const Ports& ports,
+                         const Repository::Models& models) {
+  std::string banner = absl::StrCat("Octavo ", Version(), " is ready\n");
+  const auto add = [&](std::string_view label, std::string_view text) {
+    absl::StrAppendFormat(&banner, "  %-8s %s\n", label, text);
+  };
+  const onednn::Isa& isa = onednn::DetectIsa();
+  const int threads = options.load.kernel_threads;
+  add("CPU", absl::StrCat(isa.cpu_model, ", using ", isa.name));
+  add("Workers", absl::StrCat(options.scheduling.workers, ", each with ", threads,
+                              threads == 1 ? " thread" : " threads"));
+  if (models.empty()) add("Models", "none yet; add one as <repository>/<model>/1/model.onnx");
+  for (const std::shared_ptr<const Model>& model : models) {
+    add(model == models.front() ? "Models" : "", FormatModel(*model));
+  }
+  add("gRPC", ports.grpc.ToString());
+  add("HTTP", absl::StrCat(options.security.certificate.empty() ? "http://" : "https://",
+                           ports.http.ToString(), "/v2/health/ready"));
+  add("Metrics", absl::StrCat("http://", ports.metrics.ToString(), "/metrics"));
+  return absl::StrCat(banner, "Try it:\n  ", SampleCall(options, ports.grpc), "\n");
+}
+
+}  // namespace octavo

@@ -1,0 +1,53 @@
+// The parts of a running server, wired together.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/app/serve_options.h"
+#include "server/http/http_server.h"
+#include "server/metrics/metrics.h"
+
+namespace octavo {
+
+class Server {
+ public:
+  // Listens on all three ports, and is live but not ready. No model is loaded yet.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const ServeOptions& options);
+  // Refuses new calls, and answers every accepted one.
+  ~Server();
+
+  Repository& repository() { return repository_; }
+
+  // For health checks. AnnounceReady does nothing after AnnounceShutdown. Both are thread-safe.
+  void AnnounceReady();
+  void AnnounceShutdown();
+
+  // What is served and where, for a person at a terminal.
+  std::string Banner() const;
+
+ private:
+  Server(const ServeOptions& options, Security security);
+  absl::Status Listen();
+  std::vector<GrpcService> NewGrpcServices();
+  HttpReply Scrape();
+  void SetReady(bool ready);
+
+  const ServeOptions options_;
+  const Security security_;
+  Metrics metrics_;
+  Repository repository_;
+  WorkerPool pool_;
+  ModelApi model_api_;
+  std::unique_ptr<HttpServer> http_;
+  std::unique_ptr<HttpServer> metrics_http_;
+  std::unique_ptr<GrpcServer> grpc_;
+
+  std::mutex readiness_mutex_;
+  bool shutting_down_ = false;
+};
+
+}  // namespace octavo

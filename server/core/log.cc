@@ -1,0 +1,125 @@
+#include "server/core/log.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <mutex>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <utility>
+
+#include "absl/log/globals.h"
+#include "absl/log/log_sink.h"
+#include "absl/log/log_sink_registry.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+
+namespace octavo {
+namespace {
+
+constexpr std::array<std::string_view, 4> kLevelNames = {"debug", "info", "warning", "error"};
+constexpr int kFailuresPerSecond = 20;
+constexpr size_t kMaxIdBytes = 256;
+
+LogLevel min_level = LogLevel::kError;
+LogFormat line_format = LogFormat::kText;
+
+std::string Quote(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+bool IsPlain(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
+    return absl::ascii_isgraph(c) && c != '"' && c != '=' && c != '\\';
+  });
+}
+
+void Append(std::string& line, const LogField& field) {
+  const bool json = line_format == LogFormat::kJson;
+  if (json) {
+    absl::StrAppend(&line, line.empty() ? "{\"" : ",\"", field.name, "\":");
+  } else {
+    absl::StrAppend(&line, line.empty() ? "" : " ", field.name, "=");
+  }
+  if (const auto* text = std::get_if<std::string_view>(&field.value)) {
+    line += !json && IsPlain(*text) ? std::string(*text) : Quote(*text);
+  } else {
+    absl::StrAppend(&line, std::get<int64_t>(field.value));
+  }
+}
+
+class LibrarySink : public absl::LogSink {
+  void Send(const absl::LogEntry& entry) override {
+    LogLevel level = LogLevel::kError;
+    if (entry.log_severity() == absl::LogSeverity::kInfo) level = LogLevel::kDebug;
+    if (entry.log_severity() == absl::LogSeverity::kWarning) level = LogLevel::kWarning;
+    Log(level, "library", {{"source", entry.source_basename()}, {"message", entry.text_message()}});
+  }
+};
+
+// Keeps an overloaded server from spending its time on the log. Gives the number of failures left
+// out since the last one logged, or nothing if this one is to be left out too.
+std::optional<int64_t> AdmitFailure() {
+  static std::mutex mutex;
+  static Clock::time_point window_end;
+  static int logged = 0;
+  static int64_t skipped = 0;
+  const std::scoped_lock lock(mutex);
+  if (const Clock::time_point now = Clock::now(); now >= window_end) {
+    window_end = now + std::chrono::seconds(1);
+    logged = 0;
+  }
+  if (logged == kFailuresPerSecond) {
+    ++skipped;
+    return std::nullopt;
+  }
+  ++logged;
+  return std::exchange(skipped, 0);
+}
+
+int64_t Microseconds(Clock::duration duration) { return duration / std::chrono::microseconds(1); }
+
+}  // namespace
+
+void ConfigureLog(LogLevel level, LogFormat format) {
+  min_level = level;
+  line_format = format;
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+  static auto* const sink = new LibrarySink;
+  absl::AddLogSink(sink);
+}
+
+void Log(LogLevel level, std::string_view event, std::initializer_list<LogField> fields) {
+  if (level < min_level) return;
+  std::string line;
+  Append(line,
+         {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone())});
+  Append(line, {"level", kLevelNames[static_cast<size_t>(level)]});
+  Append(line, {"event", event});
+  for (const LogField& field : fields) Append(line, field);
+  line += line_format == LogFormat::kJson ? "}\n" : "\n";
+  std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+void LogRequest(std::string_view id, std::string_view target, absl::StatusCode code,
+                const RequestTimes& times) {
+  const LogLevel level = code == absl::StatusCode::kOk ? LogLevel::kDebug : LogLevel::kWarning;
+  if (level < min_level) return;
+  const std::optional<int64_t> skipped = min_level == LogLevel::kDebug ? 0 : AdmitFailure();
+  if (!skipped) return;
+  Log(level, "request",
+      {{"id", id.substr(0, kMaxIdBytes)},
+       {"target", target},
+       {"code", absl::StatusCodeToString(code)},
+       {"total_us", Microseconds(times.total)},
+       {"queue_us", Microseconds(times.queue)},
+       {"compute_us", Microseconds(times.compute)},
+       {"skipped", *skipped}});
+}
+
+std::string ToValidUtf8(std::string_view text) {
+  return nlohmann::json::parse(Quote(text)).get<std::string>();
+}
+
+}  // namespace octavo

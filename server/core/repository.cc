@@ -1,0 +1,216 @@
+#include "server/core/repository.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <new>
+#include <ranges>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_join.h"
+#include "kernels/errors.h"
+#include "server/core/log.h"
+
+namespace octavo {
+namespace {
+
+absl::StatusOr<std::shared_ptr<const Program>> ReadProgram(ModelStore& store,
+                                                           const std::string& name, int64_t version,
+                                                           const ModelConfig& config,
+                                                           const LoadOptions& options) try {
+  ABSL_ASSIGN_OR_RETURN(Graph graph, store.ReadGraph(name, version, config));
+  return LoadProgram(std::move(graph), options);
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory");
+}
+
+}  // namespace
+
+Repository::Repository(std::unique_ptr<ModelStore> store, const LoadOptions& options,
+                       Observers& observers)
+    : store_(std::move(store)), options_(options), observers_(observers) {}
+
+absl::Status Repository::Scan(const std::stop_token& stop) {
+  const std::scoped_lock lock(scan_mutex_);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
+  std::erase_if(entries_, [&](const auto& entry) {
+    const bool gone = !absl::c_linear_search(names, entry.first);
+    if (gone) Publish(entry.first, {});
+    return gone;
+  });
+  for (const std::string& name : names) {
+    if (stop.stop_requested()) return absl::OkStatus();
+    Refresh(name, entries_[name]);
+  }
+  ReturnFreedMemory();
+  const std::scoped_lock published_lock(published_mutex_);
+  scanned_ = true;
+  return absl::OkStatus();
+}
+
+absl::Status Repository::Load(std::string_view name) {
+  const std::scoped_lock lock(scan_mutex_);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
+  const auto listed = std::ranges::find(names, name);
+  if (listed == names.end()) return UnknownModel(name);
+  Entry& entry = entries_[*listed];
+  entry.unloaded = false;
+  for (auto& [number, version] : entry.versions) {
+    if (!version.error.ok()) version.fingerprint.clear();
+  }
+  Refresh(*listed, entry);
+  ReturnFreedMemory();
+
+  const Models versions = Versions(name);
+  if (versions.empty()) return UnknownModel(name);
+  const Model& newest = *versions.back();
+  if (newest.error.ok()) return absl::OkStatus();
+  return Model{.name = newest.name, .version = newest.version, .error = newest.error}.CheckReady();
+}
+
+absl::Status Repository::Unload(std::string_view name) {
+  const std::scoped_lock lock(scan_mutex_);
+  const auto entry = entries_.find(name);
+  if (entry == entries_.end() || entry->second.versions.empty()) return UnknownModel(name);
+  entry->second.unloaded = true;
+  for (auto& [number, version] : entry->second.versions) version = {};
+  Publish(entry->first, entry->second);
+  ReturnFreedMemory();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(std::string_view name,
+                                                              std::string_view version) const {
+  const Models versions = Versions(name);
+  if (versions.empty()) return UnknownModel(name);
+  for (const std::shared_ptr<const Model>& model : versions | std::views::reverse) {
+    if (version.empty() ? model->program != nullptr : model->version == version) return model;
+  }
+  if (version.empty()) return versions.back();
+  const auto append_version = [](std::string* out, const auto& model) { *out += model->version; };
+  return absl::NotFoundError(absl::StrCat("model '", name, "' has no version '", version,
+                                          "'; it has ",
+                                          absl::StrJoin(versions, ", ", append_version)));
+}
+
+Repository::Models Repository::Versions(std::string_view name) const {
+  const std::scoped_lock lock(published_mutex_);
+  const auto found = published_.find(name);
+  return found == published_.end() ? Models() : found->second;
+}
+
+Repository::Models Repository::Index() const {
+  const std::scoped_lock lock(published_mutex_);
+  Models all;
+  for (const auto& [name, versions] : published_) {
+    all.insert(all.end(), versions.begin(), versions.end());
+  }
+  return all;
+}
+
+absl::Status Repository::UnknownModel(std::string_view name) const {
+  const std::scoped_lock lock(published_mutex_);
+  if (scanned_) return absl::NotFoundError(absl::StrCat("there is no model '", name, "'"));
+  return absl::UnavailableError(
+      absl::StrCat("the server is still loading its models, and has no '", name, "' yet"));
+}
+
+void Repository::Refresh(const std::string& name, Entry& entry) {
+  if (entry.unloaded) return;
+  RefreshConfig(name, entry);
+  const ModelConfig config = entry.config.value_or(ModelConfig());
+  const absl::StatusOr<ModelStore::Fingerprints> stored = store_->ListVersions(name, config);
+  // A folder that cannot be read just now is no reason to stop serving.
+  if (!stored.ok()) return;
+
+  std::map<int64_t, Version> versions;
+  size_t serving = 0;
+  for (const auto& [number, fingerprint] : *stored | std::views::reverse) {
+    if (serving == config.max_versions) break;
+    if (!config.versions.empty() && !absl::c_linear_search(config.versions, number)) continue;
+    Version& version = versions[number] = std::move(entry.versions[number]);
+    if (entry.config && version.fingerprint != fingerprint) {
+      LoadVersion(name, number, fingerprint, config, version);
+    }
+    if (version.program != nullptr) ++serving;
+  }
+  entry.versions = std::move(versions);
+  Publish(name, entry);
+}
+
+void Repository::RefreshConfig(const std::string& name, Entry& entry) {
+  absl::StatusOr<ModelConfig> config = store_->ReadConfig(name);
+  if (!config.ok() && config.status() != entry.config_error) {
+    observers_.OnLoad(false);
+    Log(LogLevel::kError, "model_load_failed",
+        {{"model", name}, {"reason", config.status().message()}});
+  }
+  entry.config_error = config.status();
+  if (!config.ok() || *config == entry.config) return;
+  if (!config->ignored.empty()) {
+    Log(LogLevel::kWarning, "config_fields_ignored",
+        {{"model", name}, {"fields", absl::StrJoin(config->ignored, ",")}});
+  }
+  entry.config = *std::move(config);
+}
+
+void Repository::LoadVersion(const std::string& name, int64_t number,
+                             const std::string& fingerprint, const ModelConfig& config,
+                             Version& version) {
+  const Clock::time_point start = Clock::now();
+  absl::StatusOr<std::shared_ptr<const Program>> program =
+      ReadProgram(*store_, name, number, config, options_);
+  // Files that are still being written can parse and yet hold the wrong weights.
+  if (auto after = store_->ListVersions(name, config);
+      program.ok() && (!after.ok() || (*after)[number] != fingerprint)) {
+    program = absl::AbortedError("its files changed while they were read");
+  }
+  version.fingerprint = absl::IsAborted(program.status()) ? "" : fingerprint;
+  version.error = program.status();
+  memory_freed_ = true;
+  observers_.OnLoad(program.ok());
+  if (!program.ok()) {
+    return Log(LogLevel::kError, "model_load_failed",
+               {{"model", name}, {"version", number}, {"reason", version.error.message()}});
+  }
+  version.program = *std::move(program);
+  programs_.push_back(version.program);
+  Log(LogLevel::kInfo, "model_loaded",
+      {{"model", name},
+       {"version", number},
+       {"elapsed_ms", (Clock::now() - start) / std::chrono::milliseconds(1)}});
+}
+
+void Repository::Publish(const std::string& name, const Entry& entry) {
+  Models models;
+  for (const auto& [number, version] : entry.versions) {
+    const absl::Status& error = version.error.ok() ? entry.config_error : version.error;
+    const std::string label = absl::StrCat(number);
+    models.push_back(std::make_shared<const Model>(
+        Model{name, label, entry.config.value_or(ModelConfig()), observers_.ForModel(name, label),
+              version.program, entry.unloaded ? absl::OkStatus() : error, entry.unloaded}));
+  }
+  {
+    const std::scoped_lock lock(published_mutex_);
+    published_[name].swap(models);
+    if (entry.versions.empty()) published_.erase(name);
+  }
+  // The old programs are freed here, outside the lock, unless a request still holds them.
+  for (const std::shared_ptr<const Model>& old : models) {
+    const auto still_serves = [&](const auto& version) {
+      return version.second.program != nullptr && absl::StrCat(version.first) == old->version;
+    };
+    if (old->program != nullptr && std::ranges::none_of(entry.versions, still_serves)) {
+      Log(LogLevel::kInfo, "model_unloaded", {{"model", name}, {"version", old->version}});
+    }
+  }
+}
+
+// Left alone, malloc keeps freed weights and the importer's buffers for itself.
+void Repository::ReturnFreedMemory() {
+  const size_t gone = std::erase_if(programs_, [](const auto& weak) { return weak.expired(); });
+  if (std::exchange(memory_freed_, false) || gone > 0) malloc_trim(0);
+}
+
+}  // namespace octavo

@@ -1,0 +1,44 @@
+#include "server/embedded/embedded_store.h"
+
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "graph/onnx/import.h"
+
+namespace octavo {
+namespace {
+
+constexpr unsigned char kModel[] = {
+#include "digits.onnx.inc"
+};
+constexpr unsigned char kRequest[] = {
+#include "request.json.inc"
+};
+
+std::string_view Characters(std::span<const unsigned char> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+class EmbeddedStore final : public ModelStore {
+ public:
+  absl::StatusOr<std::vector<std::string>> ListModels() override {
+    return std::vector<std::string>{"digits"};
+  }
+  absl::StatusOr<ModelConfig> ReadConfig(const std::string&) override { return ModelConfig(); }
+  absl::StatusOr<Fingerprints> ListVersions(const std::string&, const ModelConfig&) override {
+    return Fingerprints{{1, "embedded"}};
+  }
+  absl::StatusOr<Graph> ReadGraph(const std::string&, int64_t, const ModelConfig&) override {
+    return ImportOnnxBytes(Characters(kModel));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ModelStore> NewEmbeddedStore() { return std::make_unique<EmbeddedStore>(); }
+
+std::string_view EmbeddedSampleRequest() {
+  return absl::StripAsciiWhitespace(Characters(kRequest));
+}
+
+}  // namespace octavo

@@ -1,0 +1,99 @@
+#include "server/grpc/inference_service.h"
+
+#include "inference/inference.grpc.pb.h"
+#include "server/grpc/call.h"
+
+namespace octavo {
+namespace {
+
+using Generated = inference::GRPCInferenceService;
+using Context = grpc::CallbackServerContext;
+using Reactor = grpc::ServerUnaryReactor;
+
+// Loading and unloading block, so they alone stay on gRPC's synchronous threads.
+// clang-format off
+using CallbackService =
+    Generated::WithCallbackMethod_ServerLive<
+    Generated::WithCallbackMethod_ServerReady<
+    Generated::WithCallbackMethod_ModelReady<
+    Generated::WithCallbackMethod_ServerMetadata<
+    Generated::WithCallbackMethod_ModelMetadata<
+    Generated::WithCallbackMethod_ModelInfer<
+    Generated::WithCallbackMethod_RepositoryIndex<Generated::Service>>>>>>>;
+// clang-format on
+
+Reactor* Answer(Context* context, const absl::Status& status = absl::OkStatus()) {
+  Reactor* reactor = context->DefaultReactor();
+  reactor->Finish(ToGrpcStatus(status));
+  return reactor;
+}
+
+class InferenceService final : public CallbackService {
+ public:
+  explicit InferenceService(ModelApi& api) : api_(api) {}
+
+  Reactor* ServerLive(Context* context, const inference::ServerLiveRequest*,
+                      inference::ServerLiveResponse* response) override {
+    response->set_live(true);
+    return Answer(context);
+  }
+
+  Reactor* ServerReady(Context* context, const inference::ServerReadyRequest*,
+                       inference::ServerReadyResponse* response) override {
+    response->set_ready(api_.ready());
+    return Answer(context);
+  }
+
+  Reactor* ModelReady(Context* context, const inference::ModelReadyRequest* request,
+                      inference::ModelReadyResponse* response) override {
+    response->set_ready(api_.ModelReady(*request));
+    return Answer(context);
+  }
+
+  Reactor* ServerMetadata(Context* context, const inference::ServerMetadataRequest*,
+                          inference::ServerMetadataResponse* response) override {
+    ModelApi::ServerMetadata(*response);
+    return Answer(context);
+  }
+
+  Reactor* ModelMetadata(Context* context, const inference::ModelMetadataRequest* request,
+                         inference::ModelMetadataResponse* response) override {
+    return Answer(context, api_.ModelMetadata(*request, *response));
+  }
+
+  Reactor* ModelInfer(Context* context, const inference::ModelInferRequest* request,
+                      inference::ModelInferResponse* response) override {
+    Reactor* reactor = context->DefaultReactor();
+    api_.Infer(NewJob(*context), *request, *response,
+               [reactor](const absl::Status& status) { reactor->Finish(ToGrpcStatus(status)); });
+    return reactor;
+  }
+
+  Reactor* RepositoryIndex(Context* context, const inference::RepositoryIndexRequest* request,
+                           inference::RepositoryIndexResponse* response) override {
+    return Answer(context, api_.Index(*request, *response));
+  }
+
+  grpc::Status RepositoryModelLoad(grpc::ServerContext*,
+                                   const inference::RepositoryModelLoadRequest* request,
+                                   inference::RepositoryModelLoadResponse*) override {
+    return ToGrpcStatus(api_.Load(*request));
+  }
+
+  grpc::Status RepositoryModelUnload(grpc::ServerContext*,
+                                     const inference::RepositoryModelUnloadRequest* request,
+                                     inference::RepositoryModelUnloadResponse*) override {
+    return ToGrpcStatus(api_.Unload(*request));
+  }
+
+ private:
+  ModelApi& api_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> NewInferenceService(ModelApi& api) {
+  return std::make_unique<InferenceService>(api);
+}
+
+}  // namespace octavo

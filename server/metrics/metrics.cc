@@ -1,0 +1,175 @@
+#include "server/metrics/metrics.h"
+
+#include <prometheus/histogram.h>
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <vector>
+
+#include "kernels/onednn/isa.h"
+#include "server/core/version.h"
+
+namespace octavo {
+namespace {
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+using prometheus::Histogram;
+using prometheus::MetricType;
+
+constexpr size_t kStatusCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
+
+Histogram LatencyHistogram() {
+  return Histogram({0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
+                    0.25, 0.5, 1, 2.5, 5, 10});
+}
+
+double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+double ResidentBytes() {
+  double total_pages = 0;
+  double resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> total_pages >> resident_pages;
+  return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+// The samples of one scrape. A prometheus::Registry would own the series itself, and could free one
+// that a request in flight still uses.
+class Page {
+ public:
+  void AddHistogram(std::string_view name, std::string_view help, const Labels& labels,
+                    const Histogram& histogram) {
+    Add(name, help, MetricType::Histogram, labels).histogram = histogram.Collect().histogram;
+  }
+  void AddCounter(std::string_view name, std::string_view help, const Labels& labels,
+                  double value) {
+    Add(name, help, MetricType::Counter, labels).counter.value = value;
+  }
+  void AddGauge(std::string_view name, std::string_view help, const Labels& labels, double value) {
+    Add(name, help, MetricType::Gauge, labels).gauge.value = value;
+  }
+
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  prometheus::ClientMetric& Add(std::string_view name, std::string_view help, MetricType type,
+                                const Labels& labels) {
+    auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
+    if (family == families_.end()) {
+      family = families_.insert(family, {std::string(name), std::string(help), type});
+    }
+    prometheus::ClientMetric& sample = family->metric.emplace_back();
+    sample.label = labels;
+    return sample;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void AddServerState(const ServerState& state, Page& page) {
+  const onednn::Isa& isa = onednn::DetectIsa();
+  page.AddGauge("octavo_build_info", "Always 1; the labels give the releases.",
+                {{"version", std::string(Version())}, {"onednn_version", isa.onednn_version}}, 1);
+  page.AddGauge("octavo_cpu_info", "Always 1; the labels describe the CPU.",
+                {{"cpu", isa.cpu_model}, {"isa", isa.name}}, 1);
+  page.AddGauge("octavo_workers", "Batches that can run at once.", {}, state.workers);
+  page.AddGauge("octavo_threads_per_worker", "Threads in each batch.", {},
+                state.threads_per_worker);
+  page.AddGauge("octavo_queue_depth", "Requests waiting for a worker.", {}, state.queue.requests);
+  page.AddGauge("octavo_queue_bytes", "Memory that waiting requests hold.", {}, state.queue.bytes);
+  page.AddGauge("process_resident_memory_bytes", "Resident memory.", {}, ResidentBytes());
+  for (const std::shared_ptr<const Model>& model : state.models) {
+    const Labels labels = {{"model", model->name}, {"version", model->version}};
+    page.AddGauge("octavo_model_ready", "1 if the version can serve.", labels,
+                  model->program != nullptr);
+    page.AddGauge("octavo_model_load_failed", "1 if the version's present files did not load.",
+                  labels, !model->error.ok());
+  }
+}
+
+}  // namespace
+
+class Metrics::Series final : public RequestObserver {
+ public:
+  explicit Series(Labels labels) : labels_(std::move(labels)) {}
+
+  std::string_view name() const override { return labels_.front().value; }
+
+  void OnStart() override { ++in_flight_; }
+  void OnFinish(absl::StatusCode code, const RequestTimes& times) override {
+    total_.Observe(Seconds(times.total));
+    queue_.Observe(Seconds(times.queue));
+    compute_.Observe(Seconds(times.compute));
+    ++answers_[static_cast<size_t>(code)];
+    --in_flight_;
+  }
+  void OnBatch(size_t requests) override { batch_size_.Observe(static_cast<double>(requests)); }
+
+  void AddTo(Page& page) const {
+    page.AddHistogram("octavo_request_duration_seconds", "From a request's arrival to its answer.",
+                      labels_, total_);
+    page.AddHistogram("octavo_queue_duration_seconds", "A request's wait for a worker.", labels_,
+                      queue_);
+    page.AddHistogram("octavo_compute_duration_seconds",
+                      "A request's time on a worker, with the rest of its batch.", labels_,
+                      compute_);
+    page.AddHistogram("octavo_batch_size", "Requests in each batch.", labels_, batch_size_);
+    page.AddGauge("octavo_requests_in_flight", "Requests that wait or run.", labels_, in_flight_);
+    for (size_t code = 0; code < kStatusCodes; ++code) {
+      if (code != 0 && answers_[code] == 0) continue;
+      Labels labels = labels_;
+      labels.push_back({"code", absl::StatusCodeToString(static_cast<absl::StatusCode>(code))});
+      page.AddCounter("octavo_requests_total", "Requests answered, by gRPC status code.", labels,
+                      answers_[code]);
+    }
+  }
+
+ private:
+  const Labels labels_;
+  Histogram total_ = LatencyHistogram();
+  Histogram queue_ = LatencyHistogram();
+  Histogram compute_ = LatencyHistogram();
+  Histogram batch_size_{Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32, 64, 128, 256}};
+  std::atomic<int64_t> in_flight_ = 0;
+  std::array<std::atomic<uint64_t>, kStatusCodes> answers_{};
+};
+
+std::shared_ptr<RequestObserver> Metrics::ForModel(std::string_view name,
+                                                   std::string_view version) {
+  const std::pair<std::string, std::string> key(name, version);
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Series>& series = models_[key];
+  if (series == nullptr) {
+    series = std::make_shared<Series>(Labels{{"model", key.first}, {"version", key.second}});
+  }
+  return series;
+}
+
+std::shared_ptr<RequestObserver> Metrics::ForOperator(std::string_view name) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Series>& series = operators_[name];
+  if (series == nullptr) series = std::make_shared<Series>(Labels{{"operator", std::string(name)}});
+  return series;
+}
+
+std::string Metrics::Scrape(const ServerState& state) {
+  std::vector<std::shared_ptr<const Series>> all;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, series] : models_) all.push_back(series);
+    for (const auto& [name, series] : operators_) all.push_back(series);
+    // Held only by the map and by `all`.
+    std::erase_if(models_, [](const auto& entry) { return entry.second.use_count() == 2; });
+  }
+  Page page;
+  AddServerState(state, page);
+  page.AddCounter("octavo_model_loads_total", "Model versions loaded.", {}, loads_);
+  page.AddCounter("octavo_model_load_failures_total", "Loads that failed.", {}, failed_loads_);
+  for (const std::shared_ptr<const Series>& series : all) series->AddTo(page);
+  return page.Text();
+}
+
+}  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_library(octavo_server_store octavo_server_core octavo_graph_onnx octavo_protos)
