@@ -1,0 +1,1 @@
+octavo_test(tensor_ops_test)
