@@ -33,7 +33,7 @@ class AveragePoolOp final : public Op {
                         cpu::AveragePool(shape, run.input<float>(0), run.output<float>());
                         return absl::OkStatus();
                       },
-                  .implementation = "vector"};
+                  .implementation = "vector loop"};
   }
 
  private:
@@ -69,7 +69,7 @@ class QuantizedAveragePoolOp final : public Op {
                         cpu::AveragePool(shape, in, run.input(0), out, run.output());
                         return absl::OkStatus();
                       },
-                  .implementation = "vector",
+                  .implementation = "vector loop",
                   .exactness = "int32 sums"};
   }
 

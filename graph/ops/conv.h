@@ -35,7 +35,6 @@ class ConvOp final : public Op {
       : attributes_(std::move(attributes)), epilogue_(epilogue) {}
 
   const ConvAttributes& attributes() const { return attributes_; }
-  const FloatEpilogue& epilogue() const { return epilogue_; }
 
   std::string_view name() const override { return "Conv"; }
   OpTraits traits() const override {

@@ -29,4 +29,11 @@ absl::Status CheckBroadcastsTo(std::string_view name, const Operand& operand, co
   return Invalid(name, " ", FormatShape(operand.shape), " must broadcast to ", FormatShape(shape));
 }
 
+absl::Status CheckStashType(Attributes& attributes) {
+  constexpr int64_t kOnnxFloat = 1;
+  const int64_t type = attributes.Int("stash_type", kOnnxFloat);
+  if (type == kOnnxFloat) return absl::OkStatus();
+  return Unsupported("attribute 'stash_type' is ", type, ", but only 1 (float32) is supported");
+}
+
 }  // namespace octavo

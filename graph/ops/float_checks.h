@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "graph/attributes.h"
 #include "graph/op.h"
 
 namespace octavo {
@@ -17,5 +18,8 @@ absl::Status CheckVector(std::string_view name, const Operand& operand, int64_t 
 
 // An operand that is present must broadcast to `shape` without enlarging it.
 absl::Status CheckBroadcastsTo(std::string_view name, const Operand& operand, const Shape& shape);
+
+// A normalization may only ask for float32 statistics.
+absl::Status CheckStashType(Attributes& attributes);
 
 }  // namespace octavo

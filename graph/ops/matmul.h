@@ -13,8 +13,6 @@ class MatMulOp final : public Op {
   explicit MatMulOp(FloatEpilogue epilogue = {}, bool matrices_only = false)
       : epilogue_(epilogue), matrices_only_(matrices_only) {}
 
-  const FloatEpilogue& epilogue() const { return epilogue_; }
-
   std::string_view name() const override { return "MatMul"; }
   absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override;
   absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override;

@@ -38,7 +38,7 @@ class MaxPoolOp final : public Op {
                         cpu::MaxPool(shape, type, run.input(0), run.output());
                         return absl::OkStatus();
                       },
-                  .implementation = "vector"};
+                  .implementation = "vector loop"};
   }
 
  private:

@@ -6,14 +6,24 @@
 
 // Float products, pooling, normalization and resizing
 OPERATOR(kOnnx, AveragePool, 1, 1, "float32; 1 to 3 spatial axes")
+OPERATOR(kOnnx, BatchNormalization, 5, 5, "float32; no training mode")
 OPERATOR(kOnnx, Conv, 2, 3, "float32; 1 to 3 spatial axes")
 OPERATOR(kOnnx, ConvTranspose, 2, 3, "float32; 1 to 3 spatial axes; output_padding below the stride")
 OPERATOR(kOnnx, Gemm, 2, 3, "float32")
 OPERATOR(kOnnx, GlobalAveragePool, 1, 1, "float32")
 OPERATOR(kOnnx, GlobalMaxPool, 1, 1, "float32 and 8-bit")
+OPERATOR(kOnnx, GroupNormalization, 3, 3, "float32")
+OPERATOR(kOnnx, InstanceNormalization, 3, 3, "float32")
+OPERATOR(kOnnx, LRN, 1, 1, "float32")
+OPERATOR(kOnnx, LayerNormalization, 2, 3, "float32")
+OPERATOR(kOnnx, LogSoftmax, 1, 1, "float32")
 OPERATOR(kOnnx, MatMul, 2, 2, "float32")
 OPERATOR(kOnnx, MaxPool, 1, 1, "float32 and 8-bit; 1 to 3 spatial axes")
+OPERATOR(kOnnx, RMSNormalization, 2, 2, "float32")
+OPERATOR(kOnnx, Resize, 1, 4, "Other than plain nearest mode, float32 and 8-bit")
+OPERATOR(kOnnx, Softmax, 1, 1, "float32")
 OPERATOR(kOnnx, Transpose, 1, 1, "")
+OPERATOR(kOnnx, Upsample, 2, 2, "Other than nearest mode, float32 and 8-bit")
 
 // Elementwise, shapes, indexing and reductions
 OPERATOR(kOnnx, Abs, 1, 1, "")

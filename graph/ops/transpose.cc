@@ -32,7 +32,7 @@ absl::StatusOr<Kernel> TransposeOp::Compile(const CompileArgs& args) const {
                                      ElementSize(input.type), run.output());
                       return absl::OkStatus();
                     },
-                .implementation = "vector"};
+                .implementation = "vector loop"};
 }
 
 absl::Status LowerTranspose(Lowering& lowering) {
