@@ -1,0 +1,55 @@
+#!/usr/bin/env python3
+"""Runs clang-tidy on every source file of a finished build, and remembers which ones passed.
+
+Usage, from the project's root: tidy.py BUILD_FOLDER CACHE_FOLDER
+"""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path.cwd()
+SETTINGS = [ROOT / ".clang-tidy", ROOT / "environment.yml"]
+
+
+def fingerprint(build: Path, unit: dict[str, str]) -> str:
+    """Covers the command, the settings and every file of the project that the unit includes."""
+    target = os.path.relpath(build / unit["output"], build)
+    listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps", target], text=True)
+    included = [Path(os.path.normpath(build / line.strip())) for line in listing.splitlines()[1:]]
+    digest = hashlib.sha256(unit["command"].replace(str(ROOT), "").encode())
+    for path in [*SETTINGS, Path(unit["file"]), *included]:
+        if path.is_relative_to(ROOT) and path.is_file():
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def check(build: Path, cache: Path, unit: dict[str, str]) -> bool:
+    passed = cache / fingerprint(build, unit)
+    if passed.exists():
+        return True
+    command = ["clang-tidy", "-p", str(build), "--quiet", unit["file"]]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(result.stdout if result.returncode else os.path.relpath(unit["file"]), flush=True)
+    if result.returncode == 0:
+        passed.touch()
+    return result.returncode == 0
+
+
+def main(build: Path, cache: Path) -> int:
+    cache.mkdir(parents=True, exist_ok=True)
+    commands = json.loads((build / "compile_commands.json").read_text())
+    units = {unit["file"]: unit for unit in commands if not unit["file"].startswith(f"{build}/")}
+    jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0))))
+    with ThreadPoolExecutor(jobs) as pool:
+        results = list(pool.map(lambda unit: check(build, cache, unit), units.values()))
+    print(f"clang-tidy: {sum(results)} of {len(results)} files pass")
+    return int(not all(results))
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).absolute(), Path(sys.argv[2])))
