@@ -19,6 +19,8 @@ void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, i
   // The whole team always starts, because changing its size makes OpenMP respawn threads.
 #pragma omp parallel for schedule(static, 1)
   for (int64_t slice = 0; slice < slices; ++slice) {
+    // Lasts until the region ends, and makes oneDNN build and run primitives for one thread.
+    omp_set_num_threads(1);
     body(count * slice / slices, count * (slice + 1) / slices);
   }
 }

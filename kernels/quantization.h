@@ -30,6 +30,9 @@ struct Quantization {
   bool operator==(const Quantization&) const = default;
 };
 
+// XOR with this turns a byte of an 8-bit type into an unsigned one, 128 higher if it was signed.
+constexpr uint8_t SignFlip(DataType type) { return type == DataType::kInt8 ? 0x80 : 0; }
+
 // Bounds on a real value. ReLU is {0, infinity}.
 struct Clamp {
   float min = -std::numeric_limits<float>::infinity();

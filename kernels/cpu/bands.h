@@ -1,0 +1,55 @@
+// Cuts a product's output into bands small enough for their sums to stay in cache, and gathers the
+// input of each into a tile. A tile has its padding filled in, so no later stage knows of any.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/aligned_buffer.h"
+#include "kernels/product.h"
+
+namespace octavo::cpu {
+
+// Vector loops may read and write this many bytes past the end of a tile or of its sums.
+inline constexpr size_t kSlack = 512;
+
+// Consecutive output positions, with all their channels.
+struct Band {
+  // Batch entry, depth, height and width of the first.
+  std::array<int64_t, 4> start;
+  int64_t first_position;
+  // The band as a product of its own, on the tile.
+  ProductShape tile;
+};
+
+class Bands {
+ public:
+  // Where there are enough positions, the count is a multiple of `threads`. The shape is not empty.
+  Bands(const ProductShape& shape, int threads);
+
+  int64_t count() const { return outer_ * per_line_; }
+  // The first is the largest.
+  Band operator[](int64_t index) const;
+
+  // The band's tile, made unsigned: the input itself if that will do, and otherwise `buffer`.
+  const uint8_t* Gather(const Band& band, const ProductOperands& operands,
+                        AlignedBuffer& buffer) const;
+
+ private:
+  ProductShape shape_;
+  std::array<int64_t, 4> extents_;
+  // Bands take `step_` indices of this axis, one of each before it, and all of each after it.
+  int axis_ = 0;
+  int64_t step_ = 1;
+  int64_t per_line_ = 1;
+  int64_t outer_ = 1;
+};
+
+// Where the first tap of each output position lies in a tile, in elements.
+void FindOrigins(const ProductShape& tile, std::vector<int32_t>& origins);
+// How far each tap lies from the first, in elements.
+void FindTapOffsets(const ProductShape& tile, std::vector<int32_t>& offsets);
+
+}  // namespace octavo::cpu

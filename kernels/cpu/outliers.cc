@@ -1,0 +1,132 @@
+#include "kernels/cpu/outliers.h"
+
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/outliers.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace octavo::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t floor, size_t limit,
+                   uint8_t* narrow, std::vector<Outlier>& outliers) {
+  const hn::ScalableTag<uint8_t> d;
+  const int64_t lanes = hn::Lanes(d);
+  const auto low = hn::Set(d, floor);
+  const auto high = hn::Set(d, floor + 128);
+  for (int64_t i = begin; i < end; i += lanes) {
+    const auto x =
+        i + lanes <= end ? hn::LoadU(d, input + i) : hn::LoadNOr(low, d, input + i, end - i);
+    const auto clamped = hn::Min(hn::Max(x, low), high);
+    hn::StoreU(hn::Sub(clamped, low), d, narrow + i);
+    const auto inside = hn::Eq(x, clamped);
+    if (HWY_LIKELY(hn::AllTrue(d, inside))) continue;
+    for (uint64_t bits = hn::BitsFromMask(d, hn::Not(inside)); bits != 0; bits &= bits - 1) {
+      const int64_t at = i + std::countr_zero(bits);
+      const int value = input[at] - floor;
+      outliers.push_back({static_cast<uint32_t>(at), value < 0 ? value : value - 128});
+    }
+    if (outliers.size() > limit) return false;
+  }
+  return true;
+}
+
+HWY_INLINE void AddRow(int32_t excess, const int8_t* HWY_RESTRICT row, int64_t count,
+                       int32_t* HWY_RESTRICT sums) {
+  const hn::ScalableTag<int32_t> d;
+  const hn::Repartition<int16_t, decltype(d)> d16;
+  const hn::Rebind<int8_t, decltype(d)> d8;
+  const int64_t lanes = hn::Lanes(d);
+  // A zero upper half makes the pairwise multiply a plain one, and cheaper than one of 32 bits.
+  const auto factor = hn::BitCast(d16, hn::Set(d, excess & 0xFFFF));
+  int64_t c = 0;
+  for (; c + lanes <= count; c += lanes) {
+    const auto weights = hn::BitCast(d16, hn::PromoteTo(d, hn::LoadU(d8, row + c)));
+    hn::StoreU(hn::Add(hn::LoadU(d, sums + c), hn::WidenMulPairwiseAdd(d, weights, factor)), d,
+               sums + c);
+  }
+  for (; c < count; ++c) sums[c] += excess * row[c];
+}
+
+// Calls visit(tap, output) for each output of the axis that reads input position `at`.
+template <typename Visit>
+HWY_INLINE void ForEachReader(const WindowAxis& axis, uint32_t at, const Visit& visit) {
+  const auto stride = static_cast<uint32_t>(axis.stride);
+  for (int64_t tap = 0; tap < axis.kernel && tap * axis.dilation <= at; ++tap) {
+    const auto start = static_cast<uint32_t>(at - tap * axis.dilation);
+    const uint32_t output = stride == 1 ? start : start / stride;
+    if (output * stride == start && output < axis.output) visit(tap, int64_t{output});
+  }
+}
+
+void AddOutliers(const ProductShape& tile, std::span<const Outlier> outliers, const int8_t* rows,
+                 int32_t* sums) {
+  const auto& [depth, height, width] = tile.window.axes;
+  const int64_t channels = tile.channels();
+  const bool is_pointwise = tile.window.taps() == 1;
+  for (const Outlier& outlier : outliers) {
+    uint32_t rest = outlier.index;
+    const auto take = [&rest](int64_t size) {
+      const uint32_t remainder = rest % static_cast<uint32_t>(size);
+      rest /= static_cast<uint32_t>(size);
+      return remainder;
+    };
+    const int64_t input = take(tile.group_inputs);
+    const int64_t first = tile.groups == 1 ? 0 : take(tile.groups) * tile.group_outputs;
+    const auto add = [&](int64_t tap, int64_t position) HWY_ATTR {
+      AddRow(outlier.excess, rows + (tap * tile.group_inputs + input) * channels + first,
+             tile.group_outputs, sums + position * channels + first);
+    };
+    if (is_pointwise) {
+      add(0, rest);
+      continue;
+    }
+    const uint32_t x = take(width.input);
+    const uint32_t y = take(height.input);
+    const uint32_t z = take(depth.input);
+    ForEachReader(depth, z, [&](int64_t i, int64_t d) HWY_ATTR {
+      ForEachReader(height, y, [&](int64_t j, int64_t h) HWY_ATTR {
+        ForEachReader(width, x, [&](int64_t k, int64_t w) HWY_ATTR {
+          add((i * height.kernel + j) * width.kernel + k,
+              ((rest * depth.output + d) * height.output + h) * width.output + w);
+        });
+      });
+    });
+  }
+}
+
+bool SurvivedFloat(std::span<const int32_t> sums) {
+  uint32_t bits = 0;
+  for (const int32_t sum : sums) bits |= sum < 0 ? -static_cast<uint32_t>(sum) : sum;
+  return bits < 1 << 24;
+}
+
+}  // namespace octavo::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace octavo::cpu {
+
+HWY_EXPORT(SplitOutliers);
+HWY_EXPORT(AddOutliers);
+HWY_EXPORT(SurvivedFloat);
+
+bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t floor, size_t limit,
+                   uint8_t* narrow, std::vector<Outlier>& outliers) {
+  return HWY_DYNAMIC_DISPATCH(SplitOutliers)(input, begin, end, floor, limit, narrow, outliers);
+}
+
+void AddOutliers(const ProductShape& tile, std::span<const Outlier> outliers, const int8_t* rows,
+                 int32_t* sums) {
+  HWY_DYNAMIC_DISPATCH(AddOutliers)(tile, outliers, rows, sums);
+}
+
+bool SurvivedFloat(std::span<const int32_t> sums) {
+  return HWY_DYNAMIC_DISPATCH(SurvivedFloat)(sums);
+}
+
+}  // namespace octavo::cpu
+#endif

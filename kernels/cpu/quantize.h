@@ -1,0 +1,21 @@
+// Conversions between float32 and 8 bits, equal to Quantization's own for every value.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "kernels/quantization.h"
+
+namespace octavo::cpu {
+
+void Quantize(const float* input, int64_t count, const Quantization& format, void* output);
+void Dequantize(const void* input, int64_t count, const Quantization& format, float* output);
+
+// ONNX's DynamicQuantizeLinear: the uint8 format that covers zero and every value but NaN.
+Quantization ChooseQuantization(const float* input, int64_t count);
+
+// The output byte for each input byte.
+using ByteTable = std::array<uint8_t, 256>;
+void LookUp(const ByteTable& table, const uint8_t* input, int64_t count, uint8_t* output);
+
+}  // namespace octavo::cpu

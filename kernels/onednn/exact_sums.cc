@@ -1,0 +1,130 @@
+#include "kernels/onednn/exact_sums.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/bands.h"
+#include "kernels/cpu/depthwise.h"
+#include "kernels/cpu/outliers.h"
+#include "kernels/cpu/wide_product.h"
+#include "kernels/onednn/isa.h"
+#include "kernels/onednn/tile_convolution.h"
+#include "kernels/parallel.h"
+
+namespace octavo::onednn {
+namespace {
+
+constexpr size_t kMaxPrimitives = 32;
+
+// The outliers whose repair costs as much as the int16 kernel loses against oneDNN, about a fifth.
+// Costs are in the time of one product.
+size_t OutlierLimit(const ProductShape& tile) {
+  const double rows = static_cast<double>(tile.positions()) * tile.depth() * tile.groups;
+  const double rows_per_outlier = rows / tile.input_count();
+  const double outlier_cost = 600 + rows_per_outlier * (200 + 4.0 * tile.group_outputs);
+  return static_cast<size_t>(rows * tile.group_outputs / 5 / outlier_cost);
+}
+
+bool NeedsWindow(const PackedWeights* weights) {
+  return DetectIsa().saturates && (weights == nullptr || !weights->rows().is_reduced_range);
+}
+
+}  // namespace
+
+ExactSums::ExactSums(SumMethod method) : method_(method) {
+  // Settles the vector width, on which our own packed layouts depend.
+  DetectIsa();
+}
+
+bool ExactSums::UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* weights) const {
+  if (!tile.IsDepthwise() || method_ == SumMethod::kOneDnn) return false;
+  if (weights == nullptr || weights->rows().zero_points.empty()) {
+    return DetectIsa().saturates || FindPrimitive(tile) == nullptr;
+  }
+  return std::ranges::all_of(weights->rows().zero_points,
+                             [](int32_t zero) { return zero > -32000 && zero < 32000; });
+}
+
+std::shared_ptr<const TileConvolution> ExactSums::FindPrimitive(const ProductShape& tile) const {
+  if (method_ == SumMethod::kInt16 || tile.depth() == 0) return nullptr;
+  const int threads = KernelThreads();
+  const std::scoped_lock lock(mutex_);
+  for (const Primitive& primitive : primitives_) {
+    if (primitive.threads == threads && primitive.batch == tile.batch &&
+        primitive.axes == tile.window.axes) {
+      return primitive.convolution;
+    }
+  }
+  if (primitives_.size() == kMaxPrimitives) primitives_.erase(primitives_.begin());
+  primitives_.push_back({threads, tile.batch, tile.window.axes, TileConvolution::Create(tile)});
+  return primitives_.back().convolution;
+}
+
+bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
+                          const PackedWeights& weights, std::span<Segment> segments,
+                          int32_t* sums) const {
+  thread_local AlignedBuffer narrow;
+  thread_local std::vector<cpu::Outlier> outliers;
+  const std::shared_ptr<const TileConvolution> convolution = FindPrimitive(tile);
+  if (convolution == nullptr) return false;
+
+  const int64_t positions = tile.positions();
+  const bool needs_window = NeedsWindow(&weights);
+  outliers.clear();
+  if (needs_window) {
+    const int64_t count = tile.input_count();
+    const size_t limit = method_ == SumMethod::kOneDnn ? count : OutlierLimit(tile);
+    narrow.Reserve(count + cpu::kSlack);
+    for (const Segment& segment : segments) {
+      if (!cpu::SplitOutliers(input, count * segment.begin / positions,
+                              count * segment.end / positions, cpu::WindowFloor(segment.zero_point),
+                              limit, narrow.data<uint8_t>(), outliers)) {
+        return false;
+      }
+    }
+    input = narrow.data<uint8_t>();
+  }
+
+  convolution->Run(input, weights.For(*convolution), sums);
+  // oneDNN's int32 results pass through float32.
+  if (weights.rows().sum_bound >= 1 << 24 &&
+      !cpu::SurvivedFloat({sums, static_cast<size_t>(positions * tile.channels())})) {
+    return false;
+  }
+  if (needs_window) {
+    cpu::AddOutliers(tile, outliers, weights.rows().rows, sums);
+    for (Segment& segment : segments) segment.floor = cpu::WindowFloor(segment.zero_point);
+  }
+  return true;
+}
+
+void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
+                        const PackedWeights& weights, std::span<Segment> segments,
+                        int32_t* sums) const {
+  if (UsesOwnDepthwise(tile, &weights)) {
+    cpu::DepthwiseProduct(tile, input, weights.ForDepthwise(), sums);
+    return;
+  }
+  if (!TryOneDnn(tile, input, weights, segments, sums)) {
+    cpu::WideProduct(tile, input, weights.ForWide(), sums);
+  }
+  if (!weights.rows().zero_points.empty()) {
+    cpu::SubtractWeightZeroPoints(tile, input, weights.rows(), sums);
+  }
+}
+
+SumDescription ExactSums::Prepare(const ProductShape& tile, const PackedWeights* weights) const {
+  if (UsesOwnDepthwise(tile, weights)) return {"int16 depthwise", "int16 products"};
+  SumDescription description{"int16 panels", "int16 products"};
+  if (const auto convolution = FindPrimitive(tile)) {
+    if (weights != nullptr) weights->For(*convolution);
+    description = {"oneDNN " + convolution->name(), NeedsWindow(weights) ? "input window + outliers"
+                                                    : DetectIsa().saturates ? "7-bit weights"
+                                                                            : "VNNI"};
+  }
+  if (weights != nullptr && !weights->rows().zero_points.empty()) {
+    description.exactness += ", zero points by input sums";
+  }
+  return description;
+}
+
+}  // namespace octavo::onednn

@@ -1,0 +1,192 @@
+#include "kernels/onednn/integer_product.h"
+
+#include <algorithm>
+#include <cmath>
+#include <dnnl.hpp>
+#include <mutex>
+#include <new>
+#include <optional>
+#include <vector>
+
+#include "kernels/cpu/bands.h"
+#include "kernels/cpu/requantize.h"
+#include "kernels/errors.h"
+#include "kernels/parallel.h"
+#include "kernels/reference/product.h"
+
+namespace octavo::onednn {
+namespace {
+
+// Only padding and dilation far beyond the input come near this.
+constexpr int64_t kMaxTileBytes = int64_t{256} << 20;
+
+absl::Status CheckTile(const ProductShape& tile) {
+  double bytes = static_cast<double>(tile.batch) * std::max<int64_t>(tile.input_channels(), 1);
+  for (const WindowAxis& axis : tile.window.axes) bytes *= axis.input;
+  if (bytes <= kMaxTileBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the padded input under the window would take ",
+                                                   bytes, " bytes; the limit is ", kMaxTileBytes));
+}
+
+// No exception may leave a parallel loop.
+template <typename Work>
+absl::Status Guarded(const Work& work) {
+  try {
+    return work();
+  } catch (const dnnl::error& error) {
+    return absl::InternalError(absl::StrCat("oneDNN: ", error.what()));
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
+}
+
+struct Workspace {
+  AlignedBuffer tile;
+  AlignedBuffer sums;
+  std::vector<Segment> segments;
+  cpu::ChannelTerms terms;
+};
+
+// One thread's share of one run.
+class BandRunner {
+ public:
+  BandRunner(const ProductShape& shape, const PackedWeights& weights,
+             const ProductOperands& operands, const Epilogue& epilogue, Workspace& workspace)
+      : shape_(shape),
+        weights_(weights),
+        operands_(operands),
+        epilogue_(epilogue),
+        work_(workspace) {
+    double largest = 0;
+    for (const int32_t bias : operands.integer_bias) largest = std::max(largest, std::fabs(bias));
+    bias_may_overflow_ = largest + weights.rows().sum_bound > INT32_MAX;
+  }
+
+  absl::Status Run(const cpu::Bands& bands, int64_t index, const ExactSums& exact_sums) {
+    const cpu::Band band = bands[index];
+    const int64_t channels = shape_.channels();
+    work_.sums.Reserve(band.tile.positions() * channels * sizeof(int32_t) + cpu::kSlack);
+    FindSegments(band);
+    exact_sums.Compute(band.tile, bands.Gather(band, operands_, work_.tile), weights_,
+                       work_.segments, work_.sums.data<int32_t>());
+    for (const Segment& segment : work_.segments) {
+      int32_t* const sums = work_.sums.data<int32_t>() + segment.begin * channels;
+      SetTerms(segment);
+      if (bias_may_overflow_) {
+        ABSL_RETURN_IF_ERROR(CheckBias(sums, segment.end - segment.begin));
+      }
+      cpu::Requantize(sums, segment.end - segment.begin,
+                      (band.first_position + segment.begin) * channels, work_.terms, operands_,
+                      epilogue_);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void FindSegments(const cpu::Band& band) {
+    const int64_t total = shape_.positions();
+    const int64_t run = total / std::max<int64_t>({std::ssize(operands_.input_zero_points),
+                                                   std::ssize(operands_.input_scales), 1});
+    work_.segments.clear();
+    for (int64_t begin = 0; begin < band.tile.positions(); begin = work_.segments.back().end) {
+      const int64_t position = band.first_position + begin;
+      const uint8_t zero_point =
+          ValueFor<uint8_t>(operands_.input_zero_points, position, total, 0) ^
+          SignFlip(operands_.input_type);
+      work_.segments.push_back(
+          {begin, std::min(begin + run - position % run, band.tile.positions()), zero_point,
+           ValueFor(operands_.input_scales, position, total, 1.0F)});
+    }
+  }
+
+  void SetTerms(const Segment& segment) {
+    if (!current_ || current_->input_scale != segment.input_scale) {
+      cpu::SetScales(shape_, operands_, epilogue_, segment.input_scale, work_.terms);
+    }
+    if (!current_ || current_->zero_point != segment.zero_point ||
+        current_->floor != segment.floor) {
+      const cpu::WeightRows& rows = weights_.rows();
+      cpu::SetOffsets(operands_.integer_bias, segment.zero_point, rows.centred_sums.data(),
+                      segment.floor, rows.row_sums.data(), work_.terms);
+    }
+    current_ = segment;
+  }
+
+  absl::Status CheckBias(const int32_t* sums, int64_t positions) const {
+    const int64_t channels = shape_.channels();
+    for (int64_t c = 0; c < channels; ++c) {
+      const int32_t bias = ValueFor(operands_.integer_bias, c, channels, 0);
+      if (std::fabs(bias) + weights_.rows().sum_bound <= INT32_MAX) continue;
+      for (int64_t i = c; i < positions * channels; i += channels) {
+        const int64_t sum =
+            int64_t{static_cast<int32_t>(sums[i] + work_.terms.offsets[c] - bias)} + bias;
+        if (!std::in_range<int32_t>(sum)) return reference::SumOverflow(sum, c);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const ProductShape& shape_;
+  const PackedWeights& weights_;
+  const ProductOperands& operands_;
+  const Epilogue& epilogue_;
+  Workspace& work_;
+  bool bias_may_overflow_;
+  // The segment that the terms were last set for.
+  std::optional<Segment> current_;
+};
+
+}  // namespace
+
+absl::StatusOr<SumDescription> IntegerProduct::Prepare(const PackedWeights* weights) const {
+  const cpu::Bands bands(shape_, KernelThreads());
+  ABSL_RETURN_IF_ERROR(CheckTile(bands[0].tile));
+  if (weights != nullptr && weights->rows().sum_bound > INT32_MAX) {
+    return SumDescription{"int64 loop", "int64 sums, checked for overflow"};
+  }
+  SumDescription description;
+  absl::Status status;
+  // The loop makes the primitive for as many threads as Run will give it.
+  ParallelFor(bands.count(), 1, [&](int64_t begin, int64_t /*end*/) {
+    if (begin != 0) return;
+    status = Guarded([&] {
+      description = sums_.Prepare(bands[0].tile, weights);
+      return absl::OkStatus();
+    });
+  });
+  ABSL_RETURN_IF_ERROR(status);
+  return description;
+}
+
+absl::Status IntegerProduct::Run(const PackedWeights& weights, const ProductOperands& operands,
+                                 int64_t copies) const {
+  ProductShape shape = shape_;
+  shape.batch *= copies;
+  const cpu::WeightRows& rows = weights.rows();
+  if (rows.sum_bound > INT32_MAX) {
+    return reference::IntegerProduct(shape, {DataType::kInt8, rows.rows, rows.zero_points},
+                                     operands, epilogue_);
+  }
+  const cpu::Bands bands(shape, KernelThreads());
+  ABSL_RETURN_IF_ERROR(CheckTile(bands[0].tile));
+
+  std::mutex mutex;
+  absl::Status status;
+  int64_t failed_at = bands.count();
+  ParallelFor(bands.count(), 1, [&](int64_t begin, int64_t end) {
+    const absl::Status result = Guarded([&]() -> absl::Status {
+      thread_local Workspace workspace;
+      BandRunner runner(shape, weights, operands, epilogue_, workspace);
+      for (int64_t band = begin; band < end; ++band) {
+        ABSL_RETURN_IF_ERROR(runner.Run(bands, band, sums_));
+      }
+      return absl::OkStatus();
+    });
+    if (result.ok()) return;
+    const std::scoped_lock lock(mutex);
+    if (begin < failed_at) std::tie(failed_at, status) = std::pair(begin, result);
+  });
+  return status;
+}
+
+}  // namespace octavo::onednn

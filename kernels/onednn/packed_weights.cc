@@ -1,0 +1,45 @@
+#include "kernels/onednn/packed_weights.h"
+
+#include <utility>
+
+#include "kernels/cpu/depthwise.h"
+#include "kernels/cpu/wide_product.h"
+#include "kernels/onednn/tile_convolution.h"
+
+namespace octavo::onednn {
+
+struct PackedWeights::Layout {
+  dnnl::memory::desc description;
+  AlignedBuffer bytes;
+};
+
+PackedWeights::PackedWeights(const ProductShape& shape, Tensor values,
+                             std::span<const int32_t> zero_points)
+    : shape_(shape),
+      rows_(cpu::MakeWeightRows(shape, {values.type(), values.data(), zero_points})) {
+  if (rows_.rows == values.data<int8_t>()) values_ = std::move(values);
+}
+
+PackedWeights::~PackedWeights() = default;
+
+const AlignedBuffer& PackedWeights::For(const TileConvolution& convolution) const {
+  const std::scoped_lock lock(mutex_);
+  for (const Layout& layout : layouts_) {
+    if (layout.description == convolution.packed_layout()) return layout.bytes;
+  }
+  return layouts_.emplace_back(convolution.packed_layout(), convolution.Pack(rows_.rows)).bytes;
+}
+
+const AlignedBuffer& PackedWeights::ForWide() const {
+  const std::scoped_lock lock(mutex_);
+  if (wide_.data() == nullptr) wide_ = cpu::PackWide(shape_, rows_.rows);
+  return wide_;
+}
+
+const AlignedBuffer& PackedWeights::ForDepthwise() const {
+  const std::scoped_lock lock(mutex_);
+  if (depthwise_.data() == nullptr) depthwise_ = cpu::PackDepthwise(shape_, rows_);
+  return depthwise_;
+}
+
+}  // namespace octavo::onednn

@@ -1,0 +1,84 @@
+#include "kernels/onednn/tile_convolution.h"
+
+#include <span>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "kernels/onednn/runtime.h"
+
+namespace octavo::onednn {
+
+std::shared_ptr<const TileConvolution> TileConvolution::Create(const ProductShape& tile) {
+  using Type = dnnl::memory::data_type;
+  using Tag = dnnl::memory::format_tag;
+  // oneDNN does best with two spatial axes, and with the rows of a matrix along the last.
+  std::array<WindowAxis, 3> axes = tile.window.axes;
+  int64_t batch = tile.batch;
+  if (tile.window.taps() == 1) {
+    axes = {{{}, {}, {.input = tile.positions(), .output = tile.positions()}}};
+    batch = 1;
+  }
+  const bool is_planar = axes[0].kernel == 1;
+  if (is_planar) batch *= axes[0].output;
+
+  dnnl::memory::dims input = {batch, tile.input_channels()};
+  dnnl::memory::dims sums = {batch, tile.channels()};
+  dnnl::memory::dims weights = {tile.group_outputs, tile.group_inputs};
+  dnnl::memory::dims strides;
+  dnnl::memory::dims gaps;
+  for (const WindowAxis& axis : std::span(axes).subspan(is_planar ? 1 : 0)) {
+    input.push_back(axis.input);
+    sums.push_back(axis.output);
+    weights.push_back(axis.kernel);
+    strides.push_back(axis.stride);
+    gaps.push_back(axis.dilation - 1);
+  }
+  Tag rows = is_planar ? Tag::hwio : Tag::dhwio;
+  if (tile.groups > 1) {
+    weights.insert(weights.begin(), tile.groups);
+    rows = is_planar ? Tag::hwigo : Tag::dhwigo;
+  }
+  const Tag channels_last = is_planar ? Tag::nhwc : Tag::ndhwc;
+  const dnnl::memory::dims no_padding(strides.size());
+  const dnnl::convolution_forward::primitive_desc descriptor(
+      Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+      {input, Type::u8, channels_last}, {weights, Type::s8, Tag::any},
+      {sums, Type::s32, channels_last}, strides, gaps, no_padding, no_padding, SharedAttributes(),
+      /*allow_empty=*/true);
+  if (!descriptor) return nullptr;
+  // The plain fallbacks are "ref" and an im2col called "gemm", not to be confused with "brgemm".
+  const std::string_view name = descriptor.impl_info_str();
+  if (absl::StrContains(name, "ref") ||
+      (absl::StrContains(name, "gemm") && !absl::StrContains(name, "brg"))) {
+    return nullptr;
+  }
+  return std::make_shared<TileConvolution>(descriptor, dnnl::memory::desc(weights, Type::s8, rows));
+}
+
+TileConvolution::TileConvolution(const dnnl::convolution_forward::primitive_desc& descriptor,
+                                 dnnl::memory::desc rows)
+    : primitive_(descriptor),
+      name_(descriptor.impl_info_str()),
+      rows_(std::move(rows)),
+      input_(descriptor.src_desc()),
+      packed_(descriptor.weights_desc()),
+      sums_(descriptor.dst_desc()),
+      scratchpad_(descriptor.scratchpad_desc()) {}
+
+AlignedBuffer TileConvolution::Pack(const int8_t* rows) const {
+  AlignedBuffer packed(packed_.get_size());
+  Reorder(rows_, rows, packed_, packed.data());
+  return packed;
+}
+
+void TileConvolution::Run(const uint8_t* input, const AlignedBuffer& packed, int32_t* sums) const {
+  thread_local AlignedBuffer scratchpad;
+  scratchpad.Reserve(scratchpad_.get_size());
+  primitive_.execute(
+      Stream(), {{DNNL_ARG_SRC, dnnl::memory(input_, Engine(), const_cast<uint8_t*>(input))},
+                 {DNNL_ARG_WEIGHTS, dnnl::memory(packed_, Engine(), packed.data())},
+                 {DNNL_ARG_DST, dnnl::memory(sums_, Engine(), sums)},
+                 {DNNL_ARG_SCRATCHPAD, dnnl::memory(scratchpad_, Engine(), scratchpad.data())}});
+}
+
+}  // namespace octavo::onednn
