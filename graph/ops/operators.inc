@@ -3,6 +3,27 @@
 // clang-format off
 
 // Quantization and integer products
+OPERATOR(kOnnx, QuantizeLinear, 2, 3, "To 8-bit and 16-bit integers")
+OPERATOR(kOnnx, DequantizeLinear, 2, 3, "From 8-bit, 16-bit and 32-bit integers")
+OPERATOR(kOnnx, DynamicQuantizeLinear, 1, 1, "")
+OPERATOR(kOnnx, ConvInteger, 2, 4, "Up to 3 spatial axes")
+OPERATOR(kOnnx, MatMulInteger, 2, 4, "")
+OPERATOR(kOnnx, QLinearConv, 8, 9, "Up to 3 spatial axes")
+OPERATOR(kOnnx, QLinearMatMul, 8, 8, "8-bit integers; one output scale")
+OPERATOR(kMicrosoftDomain, QuantizeLinear, 2, 3, "To 8-bit and 16-bit integers")
+OPERATOR(kMicrosoftDomain, DequantizeLinear, 2, 3, "From 8-bit, 16-bit and 32-bit integers")
+OPERATOR(kMicrosoftDomain, QGemm, 6, 9, "C has one value, or one per column")
+OPERATOR(kMicrosoftDomain, MatMulIntegerToFloat, 4, 7, "float32 output")
+OPERATOR(kMicrosoftDomain, DynamicQuantizeMatMul, 3, 5, "")
+OPERATOR(kMicrosoftDomain, QLinearAdd, 2, 8, "")
+OPERATOR(kMicrosoftDomain, QLinearMul, 2, 8, "")
+OPERATOR(kMicrosoftDomain, QLinearConcat, 5, kMany, "")
+OPERATOR(kMicrosoftDomain, QLinearSigmoid, 2, 5, "")
+OPERATOR(kMicrosoftDomain, QLinearLeakyRelu, 2, 5, "")
+OPERATOR(kMicrosoftDomain, QLinearSoftmax, 2, 5, "")
+OPERATOR(kMicrosoftDomain, QLinearWhere, 3, 9, "")
+OPERATOR(kMicrosoftDomain, QLinearAveragePool, 2, 5, "")
+OPERATOR(kMicrosoftDomain, QLinearGlobalAveragePool, 2, 5, "channels_last with 2 spatial axes only")
 
 // Float products, pooling, normalization and resizing
 OPERATOR(kOnnx, AveragePool, 1, 1, "float32; 1 to 3 spatial axes")
