@@ -160,7 +160,7 @@ std::vector<std::string> Editor::DropUnread(ValueId id) {
   return sources;
 }
 
-void Editor::Replace(ValueId old, ValueId replacement) {
+std::vector<std::string> Editor::Redirect(ValueId old, ValueId replacement) {
   CHECK(info(old) == info(replacement));
   for (Node* reader : std::exchange(consumers_[old], {})) {
     std::ranges::replace(reader->inputs, old, replacement);
@@ -169,7 +169,11 @@ void Editor::Replace(ValueId old, ValueId replacement) {
   for (Port& port : graph_.outputs) {
     if (port.value == old) port.value = replacement;
   }
-  std::vector<std::string> sources = DropUnread(old);
+  return DropUnread(old);
+}
+
+void Editor::Replace(ValueId old, ValueId replacement) {
+  std::vector<std::string> sources = Redirect(old, replacement);
   Node* heir = Producer(replacement);
   if (heir == nullptr) return;
   for (std::string& source : sources) {

@@ -58,12 +58,16 @@ class Editor {
   // Makes the readers of `old` read `replacement`, whose producer takes over the sources of the
   // nodes that this leaves unread.
   void Replace(ValueId old, ValueId replacement);
-  // The same with a new node. Returns false, and replaces nothing, unless the op accepts the inputs
-  // and gives the type and shape of `old`.
+  // The same, but those sources are forgotten, because their work is gone or went elsewhere.
+  void Bypass(ValueId old, ValueId replacement) { Redirect(old, replacement); }
+  // Like Replace, with a new node. Returns false, and replaces nothing, unless the op accepts the
+  // inputs and gives the type and shape of `old`.
   bool Replace(ValueId old, OpPtr op, std::vector<ValueId> inputs);
 
  private:
   void Link(Node& node);
+  // Returns the sources of the nodes that it leaves unread.
+  std::vector<std::string> Redirect(ValueId old, ValueId replacement);
   // Drops the producer of `id` if none of its outputs is read, and so on upstream. Returns the
   // sources of the dropped nodes.
   std::vector<std::string> DropUnread(ValueId id);

@@ -1,12 +1,21 @@
 #include "graph/passes/pipeline.h"
 
+#include "graph/passes/fold_quantization.h"
+#include "graph/passes/fuse_epilogues.h"
 #include "graph/passes/fuse_float_patterns.h"
+#include "graph/passes/move_quantization.h"
+#include "graph/passes/tabulate.h"
 
 namespace octavo {
 
 absl::Status Fuse(Graph& graph, SharedConstants& shared) {
-  FuseFloatPatterns(graph);
+  MoveQuantization(graph);
+  FoldQuantization(graph);
+  // Only now may a dequantized constant become float, which the later passes want it to be.
   ABSL_RETURN_IF_ERROR(FoldRemainingConstants(graph, shared));
+  TabulateFunctions(graph);
+  FuseFloatPatterns(graph);
+  FuseEpilogues(graph);
   FuseFloatEpilogues(graph);
   return absl::OkStatus();
 }

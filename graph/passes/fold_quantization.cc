@@ -1,0 +1,137 @@
+#include "graph/passes/fold_quantization.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/ops/average_pool.h"
+#include "graph/ops/conv.h"
+#include "graph/ops/integer_product.h"
+#include "graph/ops/quantize_linear.h"
+#include "graph/ops/quantized_elementwise.h"
+#include "graph/passes/quantized_value.h"
+
+namespace octavo {
+namespace {
+
+using enum IntegerProductOp::Input;
+
+// Why `id` cannot enter an integer product, whose parameters may vary along `free_axis`; or "".
+std::string FindObstacle(const Editor& editor, ValueId id, std::optional<int> free_axis) {
+  const Node* node = editor.Producer(id, kDequantize);
+  if (node == nullptr) return "is not quantized";
+  const TensorInfo data = editor.info(node->inputs[0]);
+  if (!IsEightBit(data.type)) return absl::StrCat("is ", data.type, ", not 8-bit");
+  if (editor.info(id).type != DataType::kFloat32 ||
+      editor.info(node->inputs[1]).type != DataType::kFloat32) {
+    return "is dequantized in float16";
+  }
+  if (editor.info(node->inputs[1]).count() == 1) return "";
+  const QuantizeAttributes& attributes = static_cast<const DequantizeOp&>(*node->op).attributes();
+  if (attributes.block_size != 0) return "is quantized in blocks";
+  const int axis = *NormalizeAxis(*attributes.axis, data.rank());
+  return axis == free_axis ? "" : absl::StrCat("has a scale per index of axis ", axis);
+}
+
+// The int32 values behind a bias that is in units of the sums, as quantizers make it.
+std::optional<ValueId> FindIntegerBias(const Editor& editor, ValueId bias,
+                                       const std::vector<ValueId>& product) {
+  const Node* node = editor.Producer(bias, kDequantize);
+  if (node == nullptr) return std::nullopt;
+  const std::optional<Tensor> values = editor.constant(node->inputs[0]);
+  const std::optional<Tensor> units = editor.constant(node->inputs[1]);
+  const std::optional<Tensor> zero_points =
+      node->input(2) == kOmitted ? Tensor() : editor.constant(node->inputs[2]);
+  const std::optional<Tensor> weight_scales = editor.constant(product[kScale]);
+  const std::optional<float> input_scale = editor.Scalar(product[kInputScale]);
+  if (!values || !units || !zero_points || !weight_scales || !input_scale ||
+      values->type() != DataType::kInt32 || units->count() != weight_scales->count() ||
+      std::ranges::any_of(zero_points->ToFloats(), [](float zero) { return zero != 0; })) {
+    return std::nullopt;
+  }
+  // A bias near the limit stays in float, where the model's own sum cannot overflow.
+  const auto is_moderate = [](int32_t value) { return std::fabs(value) < 1 << 30; };
+  const auto is_product = [&](float unit, float scale) { return unit == *input_scale * scale; };
+  if (!std::ranges::all_of(values->values<int32_t>(), is_moderate) ||
+      !std::ranges::equal(units->ToFloats(), weight_scales->ToFloats(), is_product)) {
+    return std::nullopt;
+  }
+  return node->inputs[0];
+}
+
+void FoldProduct(Editor& editor, Node& node) {
+  const auto* conv = dynamic_cast<const ConvOp*>(node.op.get());
+  const int weight_rank = static_cast<int>(editor.info(node.inputs[1]).rank());
+  std::optional<int> channel_axis;
+  if (weight_rank > 1) channel_axis = conv != nullptr ? 0 : weight_rank - 1;
+  for (const int i : {0, 1}) {
+    const std::string obstacle =
+        FindObstacle(editor, node.inputs[i], i == 0 ? std::nullopt : channel_axis);
+    if (obstacle.empty()) continue;
+    node.note =
+        absl::StrCat("runs in float: its ", i == 0 ? "first" : "second", " input ", obstacle);
+    return;
+  }
+
+  const Node& input = *editor.Producer(node.inputs[0]);
+  const Node& weights = *editor.Producer(node.inputs[1]);
+  std::vector<ValueId> inputs(kInputCount, kOmitted);
+  inputs[kInput] = input.inputs[0];
+  inputs[kInputScale] = input.inputs[1];
+  inputs[kInputZeroPoint] = input.input(2);
+  inputs[kWeights] = weights.inputs[0];
+  inputs[kScale] = weights.inputs[1];
+  inputs[kWeightZeroPoint] = weights.input(2);
+  if (const std::optional<ValueId> bias = FindIntegerBias(editor, node.input(2), inputs)) {
+    inputs[kIntegerBias] = *bias;
+  } else {
+    inputs[kBias] = node.input(2);
+  }
+  editor.Replace(node.outputs[0],
+                 std::make_shared<IntegerProductOp>(
+                     conv != nullptr ? std::optional(conv->attributes()) : std::nullopt,
+                     Epilogue{.output = {.type = DataType::kFloat32}}),
+                 std::move(inputs));
+}
+
+void FoldAveragePool(Editor& editor, const Node& node) {
+  const std::optional<QuantizedValue> input = QuantizedSource(editor, node.inputs[0]);
+  const std::optional<QuantizedValue> output = QuantizedResult(editor, node.outputs[0]);
+  if (!input || !output) return;
+  if (OpPtr pool = QuantizedAveragePool(*node.op, input->format, output->format)) {
+    editor.Replace(output->bytes, std::move(pool), {input->bytes});
+  }
+}
+
+void FoldBinary(Editor& editor, const Node& node, cpu::QuantizedBinary::Kind kind) {
+  const std::optional<QuantizedValue> left = QuantizedSource(editor, node.inputs[0]);
+  const std::optional<QuantizedValue> right = QuantizedSource(editor, node.inputs[1]);
+  const Node* next = editor.SoleConsumer(node.outputs[0]);
+  const std::optional<Clamp> clamp = ClampOf(editor, next);
+  const std::optional<QuantizedValue> output =
+      QuantizedResult(editor, (clamp ? *next : node).outputs[0]);
+  if (!left || !right || !output) return;
+  editor.Replace(output->bytes,
+                 std::make_shared<QuantizedBinaryOp>(cpu::QuantizedBinary{
+                     kind, left->format, right->format, clamp.value_or(Clamp()), output->format}),
+                 {left->bytes, right->bytes});
+}
+
+}  // namespace
+
+void FoldQuantization(Graph& graph) {
+  using enum cpu::QuantizedBinary::Kind;
+  Editor editor(graph);
+  editor.ForEachNode([&](Node& node) {
+    const std::string_view name = node.op->name();
+    if (name == "Conv" || name == "MatMul") FoldProduct(editor, node);
+    if (name == "AveragePool" || name == "GlobalAveragePool") FoldAveragePool(editor, node);
+    if (name == "Add") FoldBinary(editor, node, kAdd);
+    if (name == "Sub") FoldBinary(editor, node, kSubtract);
+    if (name == "Mul") FoldBinary(editor, node, kMultiply);
+  });
+}
+
+}  // namespace octavo

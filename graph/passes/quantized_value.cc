@@ -1,0 +1,57 @@
+#include "graph/passes/quantized_value.h"
+
+#include <cmath>
+
+#include "graph/ops/quantize_linear.h"
+
+namespace octavo {
+
+std::optional<Quantization> FormatOf(const Editor& editor, const Node* node) {
+  using enum LinearQuantizationOp::Input;
+  const auto* op = node ? dynamic_cast<const LinearQuantizationOp*>(node->op.get()) : nullptr;
+  if (op == nullptr || op->attributes().precision == DataType::kFloat16) return std::nullopt;
+  DataType real = editor.info(node->inputs[kData]).type;
+  DataType integer = editor.info(node->outputs[0]).type;
+  if (op->name() == kDequantize) std::swap(real, integer);
+  const std::optional<float> scale = editor.Scalar(node->inputs[kScale]);
+  const std::optional<float> zero_point =
+      node->input(kZeroPoint) == kOmitted ? 0 : editor.Scalar(node->inputs[kZeroPoint]);
+  // Within these bounds the ratio of two scales is a normal float, as fused arithmetic assumes.
+  if (real != DataType::kFloat32 || !IsEightBit(integer) || !zero_point || !scale ||
+      !(*scale > 1e-18F && *scale < 1e18F)) {
+    return std::nullopt;
+  }
+  return Quantization{integer, *scale, static_cast<int32_t>(*zero_point)};
+}
+
+std::optional<QuantizedValue> QuantizedSource(const Editor& editor, ValueId id) {
+  const Node* node = editor.Producer(id, kDequantize);
+  const std::optional<Quantization> format = FormatOf(editor, node);
+  if (!format) return std::nullopt;
+  return QuantizedValue{node->inputs[0], *format};
+}
+
+std::optional<QuantizedValue> QuantizedResult(const Editor& editor, ValueId id) {
+  const Node* node = editor.SoleConsumer(id, kQuantize);
+  const std::optional<Quantization> format = FormatOf(editor, node);
+  if (!format) return std::nullopt;
+  return QuantizedValue{node->outputs[0], *format};
+}
+
+std::optional<Clamp> ClampOf(const Editor& editor, const Node* node) {
+  if (node == nullptr || editor.info(node->outputs[0]).type != DataType::kFloat32) {
+    return std::nullopt;
+  }
+  if (node->op->name() == "Relu") return Clamp{.min = 0};
+  if (node->op->name() != "Clip") return std::nullopt;
+  Clamp clamp;
+  for (const auto& [index, bound] : {std::pair(1, &clamp.min), std::pair(2, &clamp.max)}) {
+    if (node->input(index) == kOmitted) continue;
+    const std::optional<float> value = editor.Scalar(node->inputs[index]);
+    if (!value || std::isnan(*value)) return std::nullopt;
+    *bound = *value;
+  }
+  return clamp;
+}
+
+}  // namespace octavo

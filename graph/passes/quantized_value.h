@@ -1,0 +1,31 @@
+// What the passes ask about the Quantize and Dequantize nodes around a value.
+#pragma once
+
+#include <optional>
+
+#include "graph/passes/editor.h"
+#include "kernels/quantization.h"
+
+namespace octavo {
+
+inline constexpr std::string_view kQuantize = "QuantizeLinear";
+inline constexpr std::string_view kDequantize = "DequantizeLinear";
+
+// Of a node that converts between float32 and 8 bits with one constant zero point and one constant
+// scale of ordinary size. Empty for any other node, and for null.
+std::optional<Quantization> FormatOf(const Editor& editor, const Node* node);
+
+struct QuantizedValue {
+  ValueId bytes;
+  Quantization format;
+};
+
+// What `id` is dequantized from.
+std::optional<QuantizedValue> QuantizedSource(const Editor& editor, ValueId id);
+// What `id` is quantized to, if nothing else reads it.
+std::optional<QuantizedValue> QuantizedResult(const Editor& editor, ValueId id);
+
+// Of a float32 Relu, or Clip with constant bounds. Empty for any other node, and for null.
+std::optional<Clamp> ClampOf(const Editor& editor, const Node* node);
+
+}  // namespace octavo
