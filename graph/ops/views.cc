@@ -96,7 +96,7 @@ absl::StatusOr<Shape> Unsqueezed(const Operands& inputs) {
 // Input 1 is Dropout's training_mode.
 absl::StatusOr<Shape> UnlessTraining(const Operands& inputs) {
   if (inputs[1].constant->ToFloats() == std::vector<float>{0}) return inputs[0].shape;
-  return Unsupported("'training_mode' must be false");
+  return Unsupported("a 'training_mode' other than false is not supported");
 }
 
 }  // namespace

@@ -59,6 +59,12 @@ TEST(OlderOpsets, TakeAttributesForInputs) {
   EXPECT_EQ(Apply("TopK", {Counting({4})}, {{"k", int64_t{2}}}, 9), Floats({3, 2}));
 }
 
+TEST(OlderOpsets, OneHotCountsFromTheEndSinceEleven) {
+  const Arguments inputs = {Tensor::Scalar<int64_t>(-1), Ints({2}), Floats({0, 1})};
+  EXPECT_EQ(Apply("OneHot", inputs, {}, 10), Floats({0, 0}));
+  EXPECT_EQ(Apply("OneHot", inputs, {}, 11), Floats({0, 1}));
+}
+
 TEST(OlderOpsets, AttributesAreRefusedOnceTheyAreInputs) {
   EXPECT_TRUE(
       Fails(RunOperator({.type = "ReduceMean", .attributes = {{"axes", Shape{0}}}, .opset = 18},

@@ -1,0 +1,87 @@
+"""ONNX's backend node tests, from the onnx package, and variants of them."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from harness import Tensors
+from onnx import numpy_helper
+from onnx_cases import Case, claimed_operators, onnxruntime_outputs
+
+OPSETS = range(10, 26)
+# Sums of terms near 1 that cancel to almost nothing keep this much rounding error.
+FLOAT32_NOISE = 1e-6
+# Where onnxruntime departs from the standard, and so is no oracle.
+NO_ORACLE = {
+    # It counts negative indices from the end before opset 11, too.
+    "test_onehot_negative_indices",
+    # It aligns the corners to the rounded size, and fails these cases at their own opset.
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
+
+
+def read_tensors(folder: Path, kind: str, ports: list[onnx.ValueInfoProto]) -> Tensors:
+    """Leaves out sequences and optionals, whose models must be refused anyway."""
+    return {
+        port.name: numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{index}.pb"))
+        for index, port in enumerate(ports)
+        if port.type.HasField("tensor_type")
+    }
+
+
+def backend_cases() -> Iterator[Case]:
+    """Every case that uses claimed operators only."""
+    claimed = claimed_operators().keys()
+    for folder in sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir()):
+        case = Case(folder.name, onnx.load(folder / "model.onnx"), {}, {})
+        if case.operators <= claimed:
+            data = folder / "test_data_set_0"
+            case.inputs = read_tensors(data, "input", list(case.model.graph.input))
+            case.expected = read_tensors(data, "output", list(case.model.graph.output))
+            yield case
+
+
+def in_float32(case: Case) -> Iterator[Case]:
+    """The same case with float32 for float64, if it is all float64, as Einsum's cases are."""
+    tensors = [*case.inputs.values(), *case.expected.values()]
+    if len(case.model.graph.node) != 1 or {x.dtype.name for x in tensors} != {"float64"}:
+        return
+    model = copy.deepcopy(case.model)
+    for port in [*model.graph.input, *model.graph.output]:
+        port.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    inputs, expected = (
+        {name: x.astype(np.float32) for name, x in side.items()}
+        for side in (case.inputs, case.expected)
+    )
+    yield Case(f"{case.name}_in_float32", model, inputs, expected, atol=FLOAT32_NOISE)
+
+
+def older_versions(operator: str, opset: int) -> list[int]:
+    """One opset in the supported range for each earlier definition of the operator."""
+    defined = [version for version in OPSETS if onnx.defs.has(operator, version)]
+    first = {onnx.defs.get_schema(operator, v).since_version: v for v in reversed(defined)}
+    current = onnx.defs.get_schema(operator, opset).since_version
+    return sorted(version for since, version in first.items() if since < current)
+
+
+def at_older_opsets(case: Case) -> Iterator[Case]:
+    """The same node under each earlier definition that allows it, with onnxruntime's answer."""
+    if len(case.model.graph.node) != 1 or case.name in NO_ORACLE:
+        return
+    operator = case.model.graph.node[0].op_type
+    for opset in older_versions(operator, case.model.opset_import[0].version):
+        model = copy.deepcopy(case.model)
+        model.opset_import[0].version = opset
+        model.ir_version = 10
+        try:
+            onnx.checker.check_model(model, full_check=True)
+            expected = onnxruntime_outputs(model, case.inputs)
+        except Exception:  # Neither library has a common base for its errors.
+            continue
+        yield replace(
+            case, name=f"{case.name}_at_{opset}", model=model, expected=expected, atol=FLOAT32_NOISE
+        )
