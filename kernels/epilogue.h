@@ -9,6 +9,9 @@
 //
 // The zero points, scales, biases and residual are operands, each optional; this file holds the
 // rest. An int32 output with no scale, float bias or float residual never leaves the integers.
+//
+// A sum outside int32 is an error, with one exception. Quantizers give dead channels a tiny scale
+// and a bias at the limit of int32, so a sum that goes on to be scaled may pass it by its bias.
 #pragma once
 
 #include <cstdint>

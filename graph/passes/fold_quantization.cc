@@ -1,7 +1,6 @@
 #include "graph/passes/fold_quantization.h"
 
 #include <algorithm>
-#include <cmath>
 #include <memory>
 #include <string>
 #include <vector>
@@ -51,11 +50,8 @@ std::optional<ValueId> FindIntegerBias(const Editor& editor, ValueId bias,
       std::ranges::any_of(zero_points->ToFloats(), [](float zero) { return zero != 0; })) {
     return std::nullopt;
   }
-  // A bias near the limit stays in float, where the model's own sum cannot overflow.
-  const auto is_moderate = [](int32_t value) { return std::fabs(value) < 1 << 30; };
   const auto is_product = [&](float unit, float scale) { return unit == *input_scale * scale; };
-  if (!std::ranges::all_of(values->values<int32_t>(), is_moderate) ||
-      !std::ranges::equal(units->ToFloats(), weight_scales->ToFloats(), is_product)) {
+  if (!std::ranges::equal(units->ToFloats(), weight_scales->ToFloats(), is_product)) {
     return std::nullopt;
   }
   return node->inputs[0];

@@ -57,9 +57,13 @@ class BandRunner {
         operands_(operands),
         epilogue_(epilogue),
         work_(workspace) {
-    double largest = 0;
-    for (const int32_t bias : operands.integer_bias) largest = std::max(largest, std::fabs(bias));
-    bias_may_overflow_ = largest + weights.rows().sum_bound > INT32_MAX;
+    const double room = INT32_MAX - weights.rows().sum_bound;
+    const auto is_large = [room](int32_t bias) { return std::fabs(bias) > room; };
+    if (std::ranges::none_of(operands.integer_bias, is_large)) return;
+    for (int64_t c = 0; c < shape.channels(); ++c) {
+      const int32_t bias = ValueFor(operands.integer_bias, c, shape.channels(), 0);
+      if (is_large(bias)) large_biases_.push_back({c, bias});
+    }
   }
 
   absl::Status Run(const cpu::Bands& bands, int64_t index, const ExactSums& exact_sums) {
@@ -72,7 +76,7 @@ class BandRunner {
     for (const Segment& segment : work_.segments) {
       int32_t* const sums = work_.sums.data<int32_t>() + segment.begin * channels;
       SetTerms(segment);
-      if (bias_may_overflow_) {
+      if (!IsScaled()) {
         ABSL_RETURN_IF_ERROR(CheckBias(sums, segment.end - segment.begin));
       }
       cpu::Requantize(sums, segment.end - segment.begin,
@@ -83,6 +87,14 @@ class BandRunner {
   }
 
  private:
+  // One that might take a sum out of int32.
+  struct LargeBias {
+    int64_t channel;
+    int32_t value;
+  };
+
+  bool IsScaled() const { return !operands_.scales.empty() && epilogue_.integer_stages == nullptr; }
+
   void FindSegments(const cpu::Band& band) {
     const int64_t total = shape_.positions();
     const int64_t run = total / std::max<int64_t>({std::ssize(operands_.input_zero_points),
@@ -100,23 +112,32 @@ class BandRunner {
   }
 
   void SetTerms(const Segment& segment) {
+    cpu::ChannelTerms& terms = work_.terms;
+    const auto move_to_float = [&](const auto& move) {
+      if (!IsScaled()) return;
+      for (const LargeBias& bias : large_biases_) {
+        for (int64_t i = bias.channel; i < terms.period; i += terms.channels) move(i, bias.value);
+      }
+    };
     if (!current_ || current_->input_scale != segment.input_scale) {
-      cpu::SetScales(shape_, operands_, epilogue_, segment.input_scale, work_.terms);
+      cpu::SetScales(shape_, operands_, epilogue_, segment.input_scale, terms);
+      move_to_float([&](int64_t i, int32_t bias) {
+        terms.addends[i] += static_cast<float>(bias) * terms.input_scale * terms.multipliers[i];
+      });
     }
     if (!current_ || current_->zero_point != segment.zero_point ||
         current_->floor != segment.floor) {
       const cpu::WeightRows& rows = weights_.rows();
       cpu::SetOffsets(operands_.integer_bias, segment.zero_point, rows.centred_sums.data(),
-                      segment.floor, rows.row_sums.data(), work_.terms);
+                      segment.floor, rows.row_sums.data(), terms);
+      move_to_float([&](int64_t i, int32_t bias) { terms.offsets[i] -= bias; });
     }
     current_ = segment;
   }
 
   absl::Status CheckBias(const int32_t* sums, int64_t positions) const {
     const int64_t channels = shape_.channels();
-    for (int64_t c = 0; c < channels; ++c) {
-      const int32_t bias = ValueFor(operands_.integer_bias, c, channels, 0);
-      if (std::fabs(bias) + weights_.rows().sum_bound <= INT32_MAX) continue;
+    for (const auto [c, bias] : large_biases_) {
       for (int64_t i = c; i < positions * channels; i += channels) {
         const int64_t sum =
             int64_t{static_cast<int32_t>(sums[i] + work_.terms.offsets[c] - bias)} + bias;
@@ -131,7 +152,7 @@ class BandRunner {
   const ProductOperands& operands_;
   const Epilogue& epilogue_;
   Workspace& work_;
-  bool bias_may_overflow_;
+  std::vector<LargeBias> large_biases_;
   // The segment that the terms were last set for.
   std::optional<Segment> current_;
 };

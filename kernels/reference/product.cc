@@ -41,7 +41,7 @@ int64_t Sum(const ProductShape& shape, const ProductWeights& weights,
   const auto zero_byte = ValueFor<uint8_t>(operands.input_zero_points, entry, shape.batch, 0);
   const int64_t input_zero = ReadByte(operands.input_type, &zero_byte, 0);
   const int64_t weight_zero = ValueFor(weights.zero_points, channel, shape.channels(), 0);
-  int64_t sum = ValueFor(operands.integer_bias, channel, shape.channels(), 0);
+  int64_t sum = 0;
   for (int64_t tap = 0; tap < window.taps(); ++tap) {
     const int64_t at = InputPosition(window, position % window.output_positions(), tap);
     if (at < 0) continue;
@@ -97,25 +97,28 @@ absl::Status SumOverflow(int64_t sum, int64_t channel) {
 absl::Status IntegerProduct(const ProductShape& shape, const ProductWeights& weights,
                             const ProductOperands& operands, const Epilogue& epilogue) {
   const int64_t channels = shape.channels();
-  std::vector<int32_t> sums(channels);
+  const bool is_scaled = !operands.scales.empty() && epilogue.integer_stages == nullptr;
+  std::vector<int64_t> sums(channels);
   for (int64_t position = 0; position < shape.positions(); ++position) {
     for (int64_t c = 0; c < channels; ++c) {
-      const int64_t sum = Sum(shape, weights, operands, position, c);
-      if (!std::in_range<int32_t>(sum)) return SumOverflow(sum, c);
-      sums[c] = static_cast<int32_t>(sum);
+      const int64_t products = Sum(shape, weights, operands, position, c);
+      sums[c] = products + ValueFor(operands.integer_bias, c, channels, 0);
+      const int64_t bounded = is_scaled ? products : sums[c];
+      if (!std::in_range<int32_t>(bounded)) return SumOverflow(bounded, c);
     }
     const int64_t first = position * channels;
     if (epilogue.integer_stages != nullptr) {
       const auto* residual = static_cast<const std::byte*>(operands.residual);
       epilogue.integer_stages->Apply(
-          sums.data(), 0, channels,
+          std::vector<int32_t>(sums.begin(), sums.end()).data(), 0, channels,
           residual == nullptr ? nullptr : residual + first * ElementSize(epilogue.residual.type),
           static_cast<std::byte*>(operands.output) + first * ElementSize(epilogue.output.type));
       continue;
     }
     const double input_scale = ValueFor(operands.input_scales, position, shape.positions(), 1.0F);
     for (int64_t c = 0; c < channels; ++c) {
-      const double value = sums[c] * input_scale * ValueFor(operands.scales, c, channels, 1.0F) +
+      const double value = static_cast<double>(sums[c]) * input_scale *
+                               ValueFor(operands.scales, c, channels, 1.0F) +
                            ValueFor(operands.bias, c, channels, 0.0F);
       Store(Finish(value, epilogue, operands.residual, first + c), epilogue.output, operands.output,
             first + c);

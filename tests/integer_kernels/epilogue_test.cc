@@ -79,6 +79,18 @@ TEST(Epilogue, RoundsTiesToEvenBeforeAddingTheZeroPoint) {
   EXPECT_EQ(product.Run()->ToInts(), (std::vector<int64_t>{9, 9, 11, 11, 13, 13}));
 }
 
+TEST(Epilogue, LetsABiasAtTheLimitTakeAScaledSumPastInt32) {
+  Random random(2);
+  ProductCase product(random, MatrixShape(40, 64, 3));
+  product.integer_bias = {INT32_MIN, 7, INT32_MAX};
+  product.scales = {1e-9, 1e-6, 1e-9};
+  product.epilogue.output = {DataType::kFloat32};
+  const absl::StatusOr<Tensor> got = product.Run();
+  ASSERT_OK(got);
+  EXPECT_NEAR(got->data<float>()[2], 2.147, 0.01);
+  EXPECT_TRUE(Near(*got, *product.Reference(), 1e-6));
+}
+
 TEST(Epilogue, GivesEachEntryTheBytesThatItGetsAlone) {
   SetKernelThreads(1);
   for (uint32_t seed = 500; seed < 560; ++seed) {
