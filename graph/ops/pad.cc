@@ -68,9 +68,8 @@ class Padder {
   }
 
   void Run(const RunArgs& run) const {
-    static constexpr std::byte kZero[sizeof(double)] = {};
     if (axes_.empty()) return cpu::CopyBytes(run.input(0), run.output(), piece_bytes_);
-    PadAxis(0, run.input(0), run.input(2) != nullptr ? run.input(2) : kZero, run.output());
+    PadAxis(0, run.input(0), run.input(2), run.output());
   }
 
  private:
@@ -123,9 +122,11 @@ class PadOp final : public Op {
 
   std::string_view name() const override { return "Pad"; }
   OpTraits traits() const override {
-    return {.constant_inputs = Inputs(1, 3),
+    // The value counts as data, so that it is quantized together with the rest.
+    return {.data_inputs = Inputs(0, 2),
+            .constant_inputs = Inputs(1, 3),
             .layout = Layout::kAny,
-            .selects_elements = mode_ != PadMode::kConstant};
+            .selects_elements = true};
   }
 
   absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
@@ -175,13 +176,12 @@ absl::Status LowerPad(Lowering& lowering) {
   ABSL_ASSIGN_OR_RETURN(const PadMode mode, ReadMode(lowering.attributes));
   const ValueId pads = IntsInput(lowering, 1, "pads", 11);
   if (pads == kOmitted) return Invalid("'pads' is required");
-  ValueId value = lowering.input(2);
-  if (lowering.opset() < 11) {
-    const float stated = lowering.attributes.Float("value", 0);
-    if (stated != 0) value = lowering.graph.AddConstant(Tensor::Scalar(stated));
+  const float stated = lowering.opset() < 11 ? lowering.attributes.Float("value", 0) : 0;
+  ValueId value = mode == PadMode::kConstant ? lowering.input(2) : kOmitted;
+  if (mode == PadMode::kConstant && value == kOmitted) {
+    const ValueId real = lowering.graph.AddConstant(Tensor::Scalar(stated));
+    ABSL_ASSIGN_OR_RETURN(value, lowering.Add("CastLike", {real, lowering.input(0)}));
   }
-  // The other modes ignore it, and may then run on quantized values.
-  if (mode != PadMode::kConstant) value = kOmitted;
   return lowering.Emit(std::make_shared<PadOp>(mode),
                        {lowering.input(0), pads, value, lowering.input(3)});
 }

@@ -83,6 +83,18 @@ TEST(AnyLayout, AMeanThatDropsItsAxesReadsChannelsLast) {
   EXPECT_EQ(test.Run()->front(), Tensor::Of<float>({1, 3}, {4.5f, 5.5f, 6.5f}));
 }
 
+TEST(QuantizedData, IsPaddedWithItsZeroPoint) {
+  TestGraph test;
+  const ValueId scale = test.Constant(Tensor::Scalar(0.5f));
+  const ValueId zero = test.Constant(Tensor::Scalar<uint8_t>(77));
+  const ValueId real =
+      test.Add("DequantizeLinear", {test.Input(Tensor::Vector<uint8_t>({1, 200})), scale, zero});
+  test.Output(test.Add("QuantizeLinear",
+                       {test.Add("Pad", {real, test.Constant(Ints({1, 1}))}), scale, zero}));
+  EXPECT_EQ(test.Steps(), std::vector<std::string>{"Pad"});
+  EXPECT_EQ(test.Run()->front(), Tensor::Vector<uint8_t>({77, 1, 200, 77}));
+}
+
 TEST(ShapeArithmetic, TakesNoStep) {
   TestGraph test;
   const ValueId x = test.Input(Counting({2, 3, 4}));
