@@ -73,6 +73,13 @@ def quantized_cases(rng: np.random.Generator, dtype: type[np.integer[Any]]) -> I
     product = [*operand(3, 19), *weights, rng.integers(-999, 999, 4).astype(np.int32)]
     yield make_case("QGemm", name, [*product, *out], transB=1)
     yield make_case("QGemm", f"{name}_to_float", product, transB=1, alpha=0.5)
+    x, x_scale, x_zero = operand(3, 19)
+    w = rng.integers(-63, 64, (19, 4)).astype(np.int8)
+    w_scales, bias = rng.uniform(0.001, 0.002, (2, 4)).astype(np.float32)
+    w_zeros = np.array([0, 1, -2, 3], np.int8)
+    yield make_case("MatMulIntegerToFloat", name, [x, w, x_scale, w_scales, x_zero, w_zeros, bias])
+    real = rng.normal(0, 1, (3, 19)).astype(np.float32)
+    yield make_case("DynamicQuantizeMatMul", name, [real, w, w_scales, w_zeros, bias])
     yield make_case("DequantizeLinear", name, image)
     yield make_case("QuantizeLinear", name, [rng.normal(0, 2, (3, 9)).astype(np.float32), *out])
 
