@@ -3,6 +3,7 @@
 #include "graph/passes/fold_quantization.h"
 #include "graph/passes/fuse_epilogues.h"
 #include "graph/passes/fuse_float_patterns.h"
+#include "graph/passes/fuse_rescales.h"
 #include "graph/passes/move_quantization.h"
 #include "graph/passes/tabulate.h"
 
@@ -13,6 +14,7 @@ absl::Status Fuse(Graph& graph, SharedConstants& shared) {
   FoldQuantization(graph);
   // Only now may a dequantized constant become float, which the later passes want it to be.
   ABSL_RETURN_IF_ERROR(FoldRemainingConstants(graph, shared));
+  FuseRescales(graph);
   TabulateFunctions(graph);
   FuseFloatPatterns(graph);
   FuseEpilogues(graph);
