@@ -19,6 +19,7 @@ dependencies:
   - cli11
   - cpp-httplib
   - nlohmann_json
+  - openssl
   - zlib
   # Tests
   - gtest=1.18

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "server/api/model_api.h"
+#include "server/api/operator_limits.h"
 #include "server/api/security.h"
 #include "server/core/batch_queue.h"
 #include "server/core/log.h"
@@ -32,6 +33,7 @@ struct ServeOptions {
 
   SchedulingOptions scheduling;
   ModelApiOptions model_api;
+  OperatorLimits operators;
   Clock::duration drain_delay{};
 
   LogLevel log_level = LogLevel::kInfo;

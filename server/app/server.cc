@@ -6,6 +6,7 @@
 #include "server/app/banner.h"
 #include "server/embedded/embedded_store.h"
 #include "server/grpc/inference_service.h"
+#include "server/grpc/operator_service.h"
 #include "server/http/health_routes.h"
 #include "server/store/folder_store.h"
 
@@ -49,6 +50,10 @@ Server::~Server() {
 std::vector<GrpcService> Server::NewGrpcServices() {
   std::vector<GrpcService> services;
   services.push_back({"inference.GRPCInferenceService", NewInferenceService(model_api_)});
+  OperatorLimits limits = options_.operators;
+  limits.tensor = options_.model_api.limits;
+  services.push_back({"octavo.v1.OperatorService",
+                      NewOperatorService(pool_, metrics_, limits, options_.load.program)});
   return services;
 }
 

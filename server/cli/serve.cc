@@ -175,6 +175,10 @@ void AddLimitFlags(Flags flags, ServeOptions& options) {
   flags.Bytes("--max-model-bytes", options.max_model_bytes, kMaxBytes, "Of one version's files");
   flags.Number("--max-graph-depth", options.load.max_graph_depth, 1, kMaxCount,
                "Nodes on any path through a model");
+  flags.Number("--max-program-operations", options.operators.max_program_operations, 1, kMaxCount,
+               "In one program of operators");
+  flags.Bytes("--max-program-bytes", options.operators.program_cache_bytes, kMaxBytes,
+              "Of all prepared programs");
 }
 
 void AddSecurityFlags(Flags flags, SecurityFiles& files) {

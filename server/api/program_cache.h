@@ -1,0 +1,48 @@
+// Operator programs by digest, bounded in bytes. The least recently used go first; a call that is
+// running keeps its own alive. Thread-safe.
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/plan/program.h"
+
+namespace octavo {
+
+struct CachedProgram {
+  std::shared_ptr<const Program> program;
+  // The metric label of its calls. It has static storage.
+  std::string_view label;
+  size_t bytes = 0;
+};
+
+class ProgramCache {
+ public:
+  explicit ProgramCache(size_t capacity) : capacity_(capacity) {}
+
+  size_t capacity() const { return capacity_; }
+
+  std::optional<CachedProgram> Find(std::string_view digest);
+
+  // Returns the entry to use, which is an earlier one if another thread got there first. One larger
+  // than the whole cache is returned without being kept.
+  CachedProgram Insert(std::string digest, CachedProgram entry);
+
+ private:
+  using Entries = std::list<std::pair<std::string, CachedProgram>>;
+
+  const size_t capacity_;
+  std::mutex mutex_;
+  size_t bytes_ = 0;
+  // Most recently used first.
+  Entries entries_;
+  absl::flat_hash_map<std::string_view, Entries::iterator> index_;
+};
+
+}  // namespace octavo

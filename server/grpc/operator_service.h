@@ -1,0 +1,19 @@
+#pragma once
+
+#include <grpcpp/impl/service_type.h>
+
+#include <memory>
+
+#include "graph/plan/program_options.h"
+#include "server/api/operator_limits.h"
+#include "server/core/observer.h"
+#include "server/core/worker_pool.h"
+
+namespace octavo {
+
+// octavo.v1.OperatorService. It holds the prepared programs, and must outlive its calls.
+std::unique_ptr<grpc::Service> NewOperatorService(WorkerPool& pool, Observers& observers,
+                                                  const OperatorLimits& limits,
+                                                  const ProgramOptions& options);
+
+}  // namespace octavo
