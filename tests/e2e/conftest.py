@@ -1,7 +1,8 @@
 import contextlib
 
+import octavo
 import pytest
-from harness import Server
+from harness import PATIENCE_S, Server
 
 
 @pytest.fixture
@@ -16,3 +17,10 @@ def embedded_server():
     """One server with default settings, for tests that leave it as they found it."""
     with Server() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def sdk(embedded_server):
+    """The Python SDK's client for that server."""
+    with octavo.Client(embedded_server.grpc, timeout=PATIENCE_S) as client:
+        yield client
