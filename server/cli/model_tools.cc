@@ -1,0 +1,99 @@
+// The flags of `octavo explain`, `octavo run` and `octavo bench`.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+
+#include "server/cli/command_line.h"
+#include "server/tools/bench.h"
+#include "server/tools/explain.h"
+#include "server/tools/run.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kMaxThreads = 256;
+constexpr int kMaxBatch = 4096;
+
+// One value per use of the flag, so that the model's path may follow it.
+void AddRepeated(CLI::App& command, const std::string& name, std::vector<std::string>& values,
+                 const std::string& type, const std::string& help) {
+  command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void AddWorkload(CLI::App& command, WorkloadOptions& options) {
+  command.add_option("model", options.model, "An ONNX file")->type_name("MODEL.onnx")->required();
+  AddRepeated(command, "--input", options.inputs, "[NAME=]FILE.npy", "An input's data; repeatable");
+  if (options.makes_up_inputs) {
+    AddRepeated(command, "--shape", options.shapes, "[NAME=]1x3x224x224",
+                "The shape of an input with made-up data; without a name, of each open one");
+  }
+  command.add_flag("--unfused", options.unfused, "Run the nodes as the file has them");
+}
+
+void AddCount(CLI::App& command, const std::string& name, int& value, int most,
+              const std::string& help) {
+  command.add_option(name, value, help)->check(CLI::Range(1, most))->capture_default_str();
+}
+
+void AddCounts(CLI::App& command, const std::string& name, std::vector<int>& values, int most,
+               const std::string& help) {
+  command.add_option(name, values, help)
+      ->type_name("N,...")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, most));
+}
+
+void AddReal(CLI::App& command, const std::string& name, double& value, double most,
+             const std::string& help) {
+  command.add_option(name, value, help)
+      ->check(CLI::Range(0.0, most).description(""))
+      ->capture_default_str();
+}
+
+absl::Status Print(const absl::StatusOr<std::string>& report) {
+  if (report.ok()) std::cout << *report;
+  return report.status();
+}
+
+}  // namespace
+
+CommandAction DefineExplain(CLI::App& command) {
+  const auto options = std::make_shared<ExplainOptions>();
+  AddWorkload(command, options->workload);
+  command.add_flag("--profile", options->profile, "Run the model and time each step");
+  AddCount(command, "--threads", options->threads, kMaxThreads, "As serve's --threads-per-worker");
+  AddCount(command, "--batch", options->batch, kMaxBatch, "Requests in each profiled run");
+  AddReal(command, "--seconds", options->seconds, 3600, "How long to profile");
+  command.add_flag("--json", options->json, "Print JSON");
+  return [options] { return Print(Explain(*options)); };
+}
+
+CommandAction DefineRun(CLI::App& command) {
+  const auto options = std::make_shared<RunOptions>();
+  AddWorkload(command, options->workload);
+  AddCount(command, "--threads", options->threads, kMaxThreads, "As serve's --threads-per-worker");
+  command.add_option("--output-dir", options->output_folder, "Save each output there as NAME.npy")
+      ->type_name("DIR");
+  AddRepeated(command, "--expect", options->expected, "[NAME=]FILE.npy",
+              "Fail unless an output is close to this; repeatable");
+  AddReal(command, "--atol", options->absolute_tolerance, 1e30, "Absolute tolerance of --expect");
+  AddReal(command, "--rtol", options->relative_tolerance, 1, "Relative tolerance, for floats");
+  return [options] { return RunModel(*options, std::cout); };
+}
+
+CommandAction DefineBench(CLI::App& command) {
+  const auto options = std::make_shared<BenchOptions>();
+  AddWorkload(command, options->workload);
+  AddCounts(command, "--threads", options->threads, kMaxThreads,
+            "Threads per worker; by default 1, 2, 4 and so on up to the usable CPUs");
+  AddCounts(command, "--workers", options->workers, kMaxThreads,
+            "By default as many as fill the CPUs, or 1 if --threads is given");
+  AddCounts(command, "--batch", options->batches, kMaxBatch,
+            "Requests that a worker runs at once; by default 1,16");
+  AddReal(command, "--seconds", options->seconds, 3600, "How long to time each combination");
+  command.add_flag("--json", options->json, "Print JSON");
+  return [options] { return Print(Bench(*options)); };
+}
+
+}  // namespace octavo

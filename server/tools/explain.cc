@@ -1,0 +1,175 @@
+#include "server/tools/explain.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "kernels/parallel.h"
+#include "server/tools/report.h"
+#include "server/tools/text.h"
+#include "server/tools/timing.h"
+
+namespace octavo {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// A step computes in the type of its data.
+std::string_view Precision(const Step& step) {
+  const DataType type = (step.input_infos.empty() ? step.output_infos : step.input_infos)[0].type;
+  if (IsEightBit(type)) return "int8";
+  return IsFloat(type) ? "float" : TypeName(type);
+}
+
+std::vector<std::string> FormatInfos(const TensorInfos& infos) {
+  std::vector<std::string> texts;
+  for (const TensorInfo& info : infos) texts.push_back(FormatInfo(info));
+  return texts;
+}
+
+Json DescribeStep(const Step& step) {
+  return {{"op", step.op},
+          {"nodes", step.sources},
+          {"precision", Precision(step)},
+          {"kernel", step.kernel.implementation},
+          {"exactness", step.kernel.exactness},
+          {"merges_requests", step.kernel.merges_requests},
+          {"not_fused", step.note},
+          {"inputs", FormatInfos(step.input_infos)},
+          {"outputs", FormatInfos(step.output_infos)}};
+}
+
+std::string BatchingReason(const Plan& plan) {
+  if (plan.max_requests == 1) return "two requests would not fit the working memory limit";
+  if (!plan.merges_requests) {
+    return "only integer products with constant weights serve several requests in one call, and "
+           "no step here does";
+  }
+  const auto merging = std::ranges::count_if(
+      plan.steps, [](const Step& step) { return step.kernel.merges_requests; });
+  return absl::StrCat(merging, " of ", plan.steps.size(),
+                      " steps serve a whole batch of equal shapes in one call");
+}
+
+void AddProfile(const ExplainOptions& options, const Timing& timing, Json& report) {
+  const double total = std::reduce(timing.step_seconds.begin(), timing.step_seconds.end());
+  for (size_t i = 0; i < timing.step_seconds.size(); ++i) {
+    report["steps"][i]["ms"] = timing.step_seconds[i] * 1e3;
+    report["steps"][i]["share"] = timing.step_seconds[i] / total;
+  }
+  report["profile"] = {{"threads", options.threads},
+                       {"batch", options.batch},
+                       {"runs", timing.batches},
+                       {"median_ms", timing.median_seconds * 1e3}};
+}
+
+std::string Milliseconds(double ms) { return absl::StrFormat("%.3f", ms); }
+std::string Percent(double share) { return absl::StrFormat("%.1f%%", share * 100); }
+
+std::string Size(double bytes) {
+  return bytes < 1e6 ? absl::StrFormat("%.1f KB", bytes / 1e3)
+                     : absl::StrFormat("%.1f MB", bytes / 1e6);
+}
+
+std::string Joined(const Json& texts) {
+  return absl::StrJoin(texts.get<std::vector<std::string>>(), ", ");
+}
+
+std::string FormatSteps(const Json& steps, bool profiled) {
+  Rows rows = {{"#", "Step", "Type", "Output", "Kernel", "Exactness", "Nodes"}};
+  if (profiled) rows[0].insert(rows[0].begin() + 1, {"ms", "Share"});
+  for (const Json& step : steps) {
+    std::vector<std::string> row = {absl::StrCat(rows.size() - 1),
+                                    step["op"],
+                                    step["precision"],
+                                    step["outputs"][0],
+                                    step["kernel"],
+                                    step["exactness"],
+                                    step["nodes"].empty() ? "(layout)" : Joined(step["nodes"])};
+    if (profiled) row.insert(row.begin() + 1, {Milliseconds(step["ms"]), Percent(step["share"])});
+    rows.push_back(std::move(row));
+  }
+  return FormatTable(rows, {"#", "ms", "Share"});
+}
+
+std::string FormatUnfused(const Json& steps) {
+  Rows rows = {{"#", "Not fused", "Why"}};
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Json& step = steps[i];
+    if (step["not_fused"] == "") continue;
+    rows.push_back({absl::StrCat(i), step["nodes"].empty() ? step["op"] : step["nodes"][0],
+                    step["not_fused"]});
+  }
+  return rows.size() > 1 ? "\n" + FormatTable(rows, {"#"}) : "";
+}
+
+std::string FormatTimeByOp(const Json& steps) {
+  struct Total {
+    int steps = 0;
+    double ms = 0;
+    double share = 0;
+  };
+  std::map<std::string, Total> by_op;
+  for (const Json& step : steps) {
+    Total& total = by_op[step["op"]];
+    ++total.steps;
+    total.ms += step["ms"].get<double>();
+    total.share += step["share"].get<double>();
+  }
+  std::vector<std::pair<std::string, Total>> totals(by_op.begin(), by_op.end());
+  std::ranges::sort(totals, std::greater(), [](const auto& entry) { return entry.second.ms; });
+  Rows rows = {{"Step", "Count", "ms", "Share"}};
+  for (const auto& [op, total] : totals) {
+    rows.push_back({op, absl::StrCat(total.steps), Milliseconds(total.ms), Percent(total.share)});
+  }
+  return FormatTable(rows, {"Count", "ms", "Share"});
+}
+
+std::string FormatText(const Json& report) {
+  const Json& steps = report["steps"];
+  const Json& memory = report["memory"];
+  const bool profiled = report.contains("profile");
+  std::string text = absl::StrCat(FormatReportStart(report), "\n", FormatSteps(steps, profiled),
+                                  FormatUnfused(steps), "\n");
+  if (profiled) {
+    const Json& profile = report["profile"];
+    absl::StrAppendFormat(
+        &text, "%s\nTime      %s ms, the median of %d runs (batch %d, threads %d)\n",
+        FormatTimeByOp(steps), Milliseconds(profile["median_ms"]), profile["runs"].get<int64_t>(),
+        profile["batch"].get<int>(), profile["threads"].get<int>());
+  }
+  absl::StrAppend(&text, "Batching  ", report["batching"]["merges_requests"] ? "yes: " : "no: ",
+                  report["batching"]["reason"].get<std::string>(), "\nMemory    ",
+                  Size(memory["constant_bytes"]), " of constants before packing; a worker needs ",
+                  Size(memory["scratch_bytes"]), " and ", Size(memory["arena_bytes_per_request"]),
+                  " per request in its batch\n");
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Explain(const ExplainOptions& options) {
+  SetKernelThreads(options.threads);
+  ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.workload));
+  ABSL_ASSIGN_OR_RETURN(const auto plan, PlanWorkload(workload));
+
+  Json report = StartReport(options.workload, workload);
+  report["steps"] = Json::array();
+  for (const Step& step : plan->steps) report["steps"].push_back(DescribeStep(step));
+  report["batching"] = {{"merges_requests", plan->merges_requests && plan->max_requests > 1},
+                        {"reason", BatchingReason(*plan)}};
+  report["memory"] = {{"constant_bytes", workload.program->constant_bytes()},
+                      {"arena_bytes_per_request", plan->arena_bytes},
+                      {"scratch_bytes", plan->scratch_bytes}};
+  if (options.profile) {
+    ABSL_ASSIGN_OR_RETURN(const Timing timing,
+                          TimeWorkload(workload, {1, options.threads, options.batch},
+                                       options.seconds, /*times_steps=*/true));
+    AddProfile(options, timing, report);
+  }
+  return options.json ? FormatJson(report) : FormatText(report);
+}
+
+}  // namespace octavo

@@ -1,0 +1,42 @@
+// A model and one request for it, as the command-line tools are given them.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/plan/program.h"
+
+namespace octavo {
+
+struct WorkloadOptions {
+  std::filesystem::path model;
+  // NAME=FILE.npy
+  std::vector<std::string> inputs;
+  // NAME=1x3x224x224, or sizes alone for every input whose shape the model leaves open.
+  std::vector<std::string> shapes;
+  // Whether an input with no file gets made-up data, or is an error.
+  bool makes_up_inputs = true;
+  bool unfused = false;
+};
+
+struct Workload {
+  std::shared_ptr<const Program> program;
+  std::vector<Tensor> inputs;
+};
+
+absl::StatusOr<Workload> LoadWorkload(const WorkloadOptions& options);
+
+// Plans for the calling thread. A failure also names the shapes, which may have been guessed.
+absl::StatusOr<std::shared_ptr<const Plan>> PlanWorkload(const Workload& workload);
+
+// Reads each NAME=FILE.npy into the place of the port with that name. With only one port, the name
+// may be left out. `role` is "input" or "output".
+absl::StatusOr<std::vector<std::optional<Tensor>>> ReadNamedTensors(
+    std::span<const std::string> arguments, std::span<const Port> ports, std::string_view role);
+
+}  // namespace octavo
