@@ -1,8 +1,10 @@
 #include "server/api/security.h"
 
 #include <openssl/crypto.h>
+#include <openssl/pem.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -21,13 +23,24 @@ absl::StatusOr<std::string> ReadSecret(const std::filesystem::path& path) {
   return text;
 }
 
+absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& path) {
+  ABSL_ASSIGN_OR_RETURN(std::string text, ReadSecret(path));
+  if (text.empty()) return text;
+  const std::unique_ptr<BIO, decltype(&BIO_free)> source(BIO_new_mem_buf(text.c_str(), -1),
+                                                         BIO_free);
+  X509* first = PEM_read_bio_X509(source.get(), nullptr, nullptr, nullptr);
+  if (first == nullptr) return Invalid(path.string(), " holds no certificate in PEM format");
+  X509_free(first);
+  return text;
+}
+
 }  // namespace
 
 absl::StatusOr<Security> Security::Read(const SecurityFiles& files) {
   Security security;
-  ABSL_ASSIGN_OR_RETURN(security.certificate, ReadSecret(files.certificate));
+  ABSL_ASSIGN_OR_RETURN(security.certificate, ReadCertificates(files.certificate));
   ABSL_ASSIGN_OR_RETURN(security.private_key, ReadSecret(files.private_key));
-  ABSL_ASSIGN_OR_RETURN(security.client_ca, ReadSecret(files.client_ca));
+  ABSL_ASSIGN_OR_RETURN(security.client_ca, ReadCertificates(files.client_ca));
   ABSL_ASSIGN_OR_RETURN(security.token, ReadSecret(files.token));
   if (!std::ranges::all_of(security.token, absl::ascii_isgraph)) {
     return Invalid(files.token.string(), " must hold one token, in ASCII and without spaces");

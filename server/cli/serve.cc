@@ -31,6 +31,14 @@ std::string FormatBytes(uint64_t bytes) {
   return absl::StrCat(bytes >> (gibibytes ? 30 : 20), gibibytes ? "GiB" : "MiB");
 }
 
+// Turns "2MiB" into "2097152", and leaves alone what is no size.
+std::string WithoutSizeUnit(const std::string& text) try {
+  std::string bytes = text;
+  return CLI::AsSizeValue(/*kb_is_1000=*/true)(bytes).empty() ? bytes : text;
+} catch (const CLI::ValidationError&) {
+  return text;
+}
+
 template <typename T>
 void ParseNumber(const std::string& flag, const std::string& text, int64_t low, int64_t high,
                  T& value) {
@@ -74,11 +82,8 @@ class Flags {
   }
 
   void Bytes(const std::string& name, uint64_t& value, int64_t high, const std::string& help) {
-    const auto set = [=, &value](std::string text) {
-      // Rewrites "2MiB" as "2097152", and what it cannot read fails the next check.
-      const std::string original = text;
-      if (!CLI::AsSizeValue(/*kb_is_1000=*/true)(text).empty()) text = original;
-      ParseNumber(name, text, 1, high, value);
+    const auto set = [=, &value](const std::string& text) {
+      ParseNumber(name, WithoutSizeUnit(text), 1, high, value);
     };
     Text(name, "SIZE", help, set)->default_str(FormatBytes(value));
   }

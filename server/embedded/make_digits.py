@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Trains and quantizes the embedded model, and writes digits.onnx and request.json beside this file.
+"""Trains and quantizes the embedded model, and writes digits.onnx and request.json.
 
 The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" (E. Alpaydin and
 C. Kaynak, UCI Machine Learning Repository, CC BY 4.0). Every fourth image is held out for the test.

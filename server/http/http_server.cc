@@ -64,8 +64,8 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
   std::unique_ptr<httplib::Server> server = NewServer(security);
   if (!server->is_valid()) {
     return Invalid(
-        "the TLS files must be in PEM format, with a key that is not encrypted and that matches "
-        "the certificate");
+        "the TLS key must be in PEM format, not encrypted, and the one that matches the "
+        "certificate");
   }
   server->new_task_queue = [] {
     return new httplib::ThreadPool(kIdleThreads, kMaxThreads, kMaxWaitingConnections);

@@ -1,0 +1,1 @@
+octavo_test(server_core_test octavo_server_core)
