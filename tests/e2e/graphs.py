@@ -54,7 +54,7 @@ def lookup(table):
 
 
 def int8_mlp(width, layers, dynamic=False):
-    """Seeded int8 layers with ReLU on float32 [rows, width], statically or dynamically quantized."""
+    """Seeded int8 ReLU layers on float32 [rows, width], statically or dynamically quantized."""
     random = np.random.default_rng(0)
     constants = {
         "scale": np.float32(1 / 32),

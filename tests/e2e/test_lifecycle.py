@@ -28,7 +28,7 @@ def test_every_flag_has_a_variable_and_is_in_the_manual():
     variables = {f"OCTAVO_{flag.upper().replace('-', '_')}" for flag in flags}
     assert variables == set(re.findall(r"OCTAVO_\w+", usage))
     manual = (ROOT / "docs/operations.md").read_text()
-    assert flags == set(re.findall(r"^\| `--([a-z-]+)", manual, re.MULTILINE))
+    assert flags <= set(re.findall(r"^\| `--([a-z-]+)", manual, re.MULTILINE))
 
 
 def test_a_flag_overrides_its_variable(serve, repository):

@@ -37,6 +37,7 @@ struct Simulation {
 
   void Finish(const BatchQueue::Batch& batch, Clock::duration elapsed, size_t useful = 1000) {
     now += elapsed;
+    if (batch.jobs.empty()) return queue.Complete(batch, std::nullopt);
     queue.Complete(batch, BatchQueue::Measurement{batch.jobs.size(), elapsed, useful});
   }
 
@@ -112,8 +113,8 @@ TEST(BatchQueue, CapsABatchByWhatExtraRequestsCost) {
 TEST(BatchQueue, RecoversFromOneStalledBatch) {
   Simulation sim;
   sim.Measure(kA, milliseconds(1));
-  sim.Push(kA, 60);
-  sim.Run(milliseconds(500));
+  sim.Push(kA, 100);
+  sim.Run(std::chrono::seconds(4));
   EXPECT_EQ(sim.Run(milliseconds(1)), "a");
   sim.now += std::chrono::seconds(3);
   EXPECT_EQ(sim.Run(milliseconds(2)), "aa");
