@@ -1,0 +1,1 @@
+octavo_test(quantized_graphs_test)
