@@ -51,7 +51,8 @@ constexpr std::string_view kEncoder = R"(
       scores = Einsum<equation = "bhid,bhjd->bhij">(queries, queries)
       masked = Where(mask, scores, low)
       weights = Softmax(masked)
-      mixed = MatMul(weights, queries)
+      first = MatMul(weights, queries)
+      mixed = Attention<is_causal = 1>(first, queries, queries, mask)
       active = Gelu(mixed)
       squared = Pow(active, two)
       y = Slice(squared, one, three, three, one)
@@ -155,7 +156,7 @@ void ExpectSurvivesMutation(std::string_view graph) {
   SetKernelThreads(1);
   const int seed = GTEST_FLAG_GET(shuffle) ? ::testing::UnitTest::GetInstance()->random_seed() : 0;
   Random random(seed);
-  const onnx::ModelProto model = ParseModel(graph);
+  const onnx::ModelProto model = ParseModel(graph, 23);
   ASSERT_OK(LoadAndRun(model.SerializeAsString(), random));
   const int64_t peak_kib = PeakAddressSpaceKib();
   ASSERT_GT(peak_kib, 0);

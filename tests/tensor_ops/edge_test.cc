@@ -65,6 +65,14 @@ TEST(OlderOpsets, OneHotCountsFromTheEndSinceEleven) {
   EXPECT_EQ(Apply("OneHot", inputs, {}, 11), Floats({0, 1}));
 }
 
+TEST(OlderOpsets, AttentionPadsAOneColumnMaskSinceTwentyFour) {
+  const Tensor zeros = Tensor::Of<float>({1, 1, 2, 1}, {0, 0});
+  const Arguments inputs = {zeros, zeros, Tensor::Of<float>({1, 1, 2, 1}, {2, 4}),
+                            Tensor::Vector<bool>({true})};
+  EXPECT_EQ(Apply("Attention", inputs, {}, 23).ToFloats(), std::vector<float>({3, 3}));
+  EXPECT_EQ(Apply("Attention", inputs, {}, 24).ToFloats(), std::vector<float>({2, 2}));
+}
+
 TEST(OlderOpsets, AttributesAreRefusedOnceTheyAreInputs) {
   EXPECT_TRUE(
       Fails(RunOperator({.type = "ReduceMean", .attributes = {{"axes", Shape{0}}}, .opset = 18},
