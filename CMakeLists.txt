@@ -7,6 +7,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(OCTAVO_BUILD_TESTS "Build the tests and the kernel benchmarks" ON)
+option(OCTAVO_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 
 find_package(absl CONFIG REQUIRED)
 include(cmake/Targets.cmake)

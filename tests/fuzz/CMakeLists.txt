@@ -1,0 +1,15 @@
+# The fuzz preset links each target with libFuzzer. Other builds only keep them compiling.
+function(octavo_fuzzer name)
+  if(OCTAVO_FUZZ)
+    add_executable(${name}_fuzzer ${name}_fuzzer.cc)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${name}_fuzzer.cc)
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE ${ARGN})
+endfunction()
+
+octavo_fuzzer(codec octavo_server_api)
+octavo_fuzzer(config octavo_server_store)
+octavo_fuzzer(onnx octavo_graph_onnx octavo_server_core)
+octavo_fuzzer(operators octavo_server_api)

@@ -1,0 +1,57 @@
+"""Fills FOLDER/<fuzzer>/ with what the end-to-end tests send and serve.
+
+Usage, from the project's root: seeds.py FOLDER
+"""
+
+import hashlib
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import grpc
+import pytest
+
+TESTS = "operator or program or protocol or bad_input or config or triton"
+MAX_BYTES = 8192
+FUZZER_OF_METHOD = {"ModelInfer": "codec", "Run": "operators"}
+FUZZER_OF_FILE = {"*.onnx": "onnx", "config.pbtxt": "config"}
+
+
+def save(folder: Path, seed: bytes) -> None:
+    if len(seed) <= MAX_BYTES:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+
+class Recorder(grpc.UnaryUnaryClientInterceptor):
+    def __init__(self, corpus: Path) -> None:
+        self.corpus = corpus
+
+    def intercept_unary_unary(self, proceed: Callable[..., Any], call: Any, request: Any) -> Any:
+        if fuzzer := FUZZER_OF_METHOD.get(call.method.rpartition("/")[2]):
+            seed = request if isinstance(request, bytes) else request.SerializeToString()
+            save(self.corpus / fuzzer, seed)
+        return proceed(call, request)
+
+
+def main(corpus: Path) -> None:
+    open_channel = grpc.insecure_channel
+
+    def open_recording_channel(*arguments: Any, **options: Any) -> grpc.Channel:
+        return grpc.intercept_channel(open_channel(*arguments, **options), Recorder(corpus))
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mock.patch("grpc.insecure_channel", open_recording_channel),
+    ):
+        pytest.main(["tests/e2e", "-q", "--tb=no", "-k", TESTS, "--basetemp", scratch])
+        for pattern, fuzzer in FUZZER_OF_FILE.items():
+            for path in filter(Path.is_file, Path(scratch).rglob(pattern)):
+                save(corpus / fuzzer, path.read_bytes())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
