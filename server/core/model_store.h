@@ -38,6 +38,7 @@ class ModelStore {
 
   virtual ~ModelStore() = default;
 
+  // Sorted.
   virtual absl::StatusOr<std::vector<std::string>> ListModels() = 0;
   virtual absl::StatusOr<ModelConfig> ReadConfig(const std::string& model) = 0;
   virtual absl::StatusOr<Fingerprints> ListVersions(const std::string& model,

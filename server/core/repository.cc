@@ -35,7 +35,7 @@ absl::Status Repository::Scan(const std::stop_token& stop) {
   const std::scoped_lock lock(scan_mutex_);
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
   std::erase_if(entries_, [&](const auto& entry) {
-    const bool gone = !absl::c_linear_search(names, entry.first);
+    const bool gone = !std::ranges::binary_search(names, entry.first);
     if (gone) Publish(entry.first, {});
     return gone;
   });
