@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <fstream>
 
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "kernels/errors.h"
 
@@ -20,7 +21,8 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
   if (!file) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", name));
   text.resize(file.read(text.data(), static_cast<std::streamsize>(bytes)).gcount());
   if (text.find('\0') != std::string::npos) return Invalid(name, " is not UTF-8 text");
-  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  return absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"),
+                             {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
 }  // namespace octavo

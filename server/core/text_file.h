@@ -7,7 +7,7 @@
 
 namespace octavo {
 
-// Reads a settings file of up to 1 MiB, without any UTF-8 byte order mark.
+// Reads a settings file of up to 1 MiB, without any byte order mark and with \n ending each line.
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
 
 }  // namespace octavo

@@ -1,5 +1,6 @@
 #include "server/core/worker_pool.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -167,6 +168,7 @@ void WorkerPool::Work(int threads) {
       free_arena_at = Clock::time_point::max();
       lock.unlock();
       executor = Executor();
+      malloc_trim(0);
       lock.lock();
     } else {
       WaitUntil(wake_, lock, std::min(free_arena_at, queue_.NextRelease()));

@@ -7,6 +7,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <algorithm>
 #include <future>
 #include <utility>
 
@@ -18,6 +19,11 @@ namespace {
 
 // They serve only reflection, loading and unloading.
 constexpr int kMaxSynchronousThreads = 256;
+
+// The queue's limits see a request only once it has arrived whole. These bound it until then.
+constexpr size_t kMessagesInTransit = 8;
+constexpr size_t kMinReceiveBytes = size_t{256} << 20;
+constexpr int kMaxCallsPerConnection = 16384;
 
 // How long the last replies get to reach their clients.
 constexpr auto kDrainGrace = std::chrono::seconds(5);
@@ -41,7 +47,11 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Address address,
   builder.AddListeningPort(requested, NewCredentials(security), &result->address_.port);
   for (const GrpcService& entry : result->services_) builder.RegisterService(entry.service.get());
   builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxSynchronousThreads));
+  builder.SetResourceQuota(
+      grpc::ResourceQuota()
+          .SetMaxThreads(kMaxSynchronousThreads)
+          .Resize(std::max(kMinReceiveBytes, kMessagesInTransit * options.max_message_bytes)));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
   // Otherwise a second server binds the same port, and takes some of its connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, options.max_connections);

@@ -126,12 +126,14 @@ def test_strict_makes_a_failure_at_the_start_fatal(tmp_path):
     assert "--strict: model 'broken' version 1 did not load" in result.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_a_triton_repository_works_unchanged(serve, tmp_path, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-8", "\r")]
+)
+def test_a_triton_repository_works_unchanged(serve, tmp_path, encoding, newline):
     for version in (1, 2, 3):
         path = publish(tmp_path, "m", adder(version), version)
         path.rename(path.with_name("net.onnx"))
-    (tmp_path / "m/config.pbtxt").write_text(TRITON_CONFIG, encoding, newline="\r\n")
+    (tmp_path / "m/config.pbtxt").write_text(TRITON_CONFIG, encoding, newline=newline)
     server = serve(tmp_path, *QUICK)
     assert added(server) == 2
     assert list(index(server)) == [("m", "1"), ("m", "2")]

@@ -48,6 +48,22 @@ def test_the_queue_is_bounded_in_bytes(start):
     assert all(floats(call.result()) == [1] * 4000 for call in accepted)
 
 
+@pytest.mark.memory
+def test_refused_requests_keep_no_memory(serve, tmp_path):
+    graphs.publish(tmp_path, "held", graphs.adder(1))
+    config = "dynamic_batching { max_queue_delay_microseconds: 60000000 }"
+    (tmp_path / "held/config.pbtxt").write_text(config)
+    server = serve(tmp_path, "--max-queued-requests", 4)
+    stub, large = connect(server), request("held", np.zeros((10_000, 4), np.float32))
+    waiting = enqueue(server, stub, [large] * 4)
+    before = server.resident_bytes()
+    for _ in range(1000):
+        with fails("RESOURCE_EXHAUSTED"):
+            stub.ModelInfer(large)
+    assert server.resident_bytes() - before < 0.1 * 1000 * large.ByteSize()
+    assert all(call.cancel() for call in waiting)
+
+
 def test_abandoned_requests_leave_the_queue_on_time_and_never_run(start):
     server, stub = start()
     blocker = occupy_worker(server, stub)

@@ -86,6 +86,8 @@ def test_every_call_but_a_health_check_needs_the_token(serve, pki):
             stub.ModelInfer(request("add"), metadata=[("authorization", wrong)])
     with fails("UNAUTHENTICATED"):
         stub.RepositoryIndex(service_pb2.RepositoryIndexRequest())
+    with fails("UNAUTHENTICATED"):
+        open_channel(server).unary_unary("/octavo.v1.OperatorService/Run")(b"")
     assert stub.ModelInfer(request("add"), metadata=[("authorization", f"bearer {TOKEN}")])
 
     assert server.client.is_server_ready()
