@@ -40,7 +40,8 @@ def test_agrees_with_the_unoptimized_onnxruntime(embedded_server):
 def test_the_call_in_the_banner_reads_a_seven(embedded_server):
     call = embedded_server.banner.splitlines()[-1]
     reply = json.loads(subprocess.check_output(call, shell=True, timeout=60))
-    assert np.frombuffer(base64.b64decode(reply["raw_output_contents"][0]), np.float32).argmax() == 7
+    logits = np.frombuffer(base64.b64decode(reply["raw_output_contents"][0]), np.float32)
+    assert logits.argmax() == 7
 
 
 def test_the_banner_describes_the_server(embedded_server):

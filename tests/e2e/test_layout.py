@@ -11,7 +11,7 @@ LAYERS = [
     ["kernels"],
     ["graph"],
     ["server/core"],
-    ["server/api", "server/embedded", "server/metrics", "server/store"],
+    ["server/api", "server/embedded", "server/metrics", "server/store", "server/tools"],
     ["server/grpc", "server/http"],
     ["server/app"],
     ["server/cli"],

@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ def build_repository(folder: Path) -> Path:
     graphs.publish(folder, "static", graphs.int8_mlp(width=64, layers=2))
     graphs.publish(folder, "dynamic", graphs.int8_mlp(width=64, layers=2, dynamic=True))
     graphs.publish(folder, "digits", (ROOT / "server/embedded/digits.onnx").read_bytes())
-    graphs.publish(folder, "lookup", graphs.lookup(np.float32([1, 2])))
+    graphs.publish(folder, "lookup", graphs.lookup(np.array([1, 2], np.float32)))
     graphs.publish(folder, "changing", graphs.adder(1))
     return folder
 
@@ -96,7 +96,7 @@ class Traffic:
             [
                 (request(f"absent-{random.random()}"), "NOT_FOUND"),
                 (request("static"), "INVALID_ARGUMENT"),
-                (request("lookup", np.int64([2])), "INVALID_ARGUMENT"),
+                (request("lookup", np.array([2], np.int64)), "INVALID_ARGUMENT"),
             ]
         )
         try:
@@ -186,7 +186,8 @@ def main() -> None:
             threads.submit(keep_calling, traffic, share, options.seconds, stop)
             for _ in range(CALLERS)
         ]
-        for task in [reloads, *callers]:
+        tasks: list[Future[Any]] = [reloads, *callers]
+        for task in tasks:
             task.add_done_callback(lambda done: stop.set() if done.exception() else None)
         kinds = collections.Counter(kind for caller in callers for kind in caller.result())
         stop.set()
