@@ -8,6 +8,9 @@
 namespace octavo {
 namespace {
 
+// oneDNN takes time for every phase of the strides, even when the output is cropped to a few.
+constexpr int64_t kMaxStrideProduct = 65536;
+
 class ConvTransposeOp final : public Op {
  public:
   ConvTransposeOp(ConvAttributes attributes, Shape output_padding, Shape output_shape)
@@ -67,7 +70,13 @@ class ConvTransposeOp final : public Op {
     forward.allow_empty = true;
     ABSL_ASSIGN_OR_RETURN(Window window,
                           ResolveWindow(forward, std::span(input).subspan(2), kernel));
+    int64_t phases = 1;
     for (size_t i = 0; i < rank; ++i) {
+      phases *= window.axes[3 - rank + i].stride;
+      if (phases > kMaxStrideProduct) {
+        return Unsupported("strides ", FormatShape(forward.strides),
+                           " are not supported: their product is above ", kMaxStrideProduct);
+      }
       ABSL_RETURN_IF_ERROR(ResolveAxis(i, rank, window.axes[3 - rank + i]));
     }
     return onednn::FloatConvShape{input[0], groups, input[1], weights[1] * groups, window, true};

@@ -29,7 +29,7 @@ OPERATOR(kMicrosoftDomain, QLinearGlobalAveragePool, 2, 5, "channels_last with 2
 OPERATOR(kOnnx, AveragePool, 1, 1, "float32; 1 to 3 spatial axes")
 OPERATOR(kOnnx, BatchNormalization, 5, 5, "float32; no training mode")
 OPERATOR(kOnnx, Conv, 2, 3, "float32; 1 to 3 spatial axes")
-OPERATOR(kOnnx, ConvTranspose, 2, 3, "float32; 1 to 3 spatial axes; output_padding below the stride")
+OPERATOR(kOnnx, ConvTranspose, 2, 3, "float32; 1 to 3 spatial axes; output_padding below the stride; strides multiply to 65536 at most")
 OPERATOR(kOnnx, Gemm, 2, 3, "float32")
 OPERATOR(kOnnx, GlobalAveragePool, 1, 1, "float32")
 OPERATOR(kOnnx, GlobalMaxPool, 1, 1, "float32 and 8-bit")

@@ -177,6 +177,15 @@ void ExpectSurvivesMutation(std::string_view graph) {
   EXPECT_LT(answered, kMutants * 9 / 10);
 }
 
+TEST(Mutation, AHugeStrideCroppedToATinyOutputIsRefused) {
+  const auto graph = Import(ParseModel(R"(
+      g (float[1,1,2] x) => (float[] y) <float[1,1,1] w = {1}> {
+        y = ConvTranspose<strides = [1073741823], output_shape = [4]>(x, w)
+      })"));
+  EXPECT_TRUE(Fails(RunImported(graph, {Tensor::Of<float>({1, 1, 2}, {1, 2})}),
+                    absl::StatusCode::kUnimplemented, "strides [1073741823]"));
+}
+
 TEST(Mutation, FloatCnn) { ExpectSurvivesMutation(kFloatCnn); }
 TEST(Mutation, Encoder) { ExpectSurvivesMutation(kEncoder); }
 TEST(Mutation, Indexing) { ExpectSurvivesMutation(kIndexing); }
