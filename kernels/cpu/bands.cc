@@ -8,10 +8,6 @@ namespace {
 
 // A band's tile and sums together, leaving most of a second-level cache to the weights.
 constexpr int64_t kBandBytes = 128 << 10;
-// Every band reads all the weights, which takes about as long as a few positions' products.
-constexpr int64_t kMinPositions = 96;
-// With fewer than this for each thread, it is better to share out the channels.
-constexpr int64_t kMinPositionsPerThread = 32;
 
 // An axis with one tap keeps only the positions that it reads.
 int64_t SourceStep(const WindowAxis& axis) { return axis.kernel == 1 ? axis.stride : 1; }
@@ -42,7 +38,7 @@ void GatherLine(const WindowAxis& axis, const uint8_t* line, int64_t first, int6
 
 }  // namespace
 
-Bands::Bands(const ProductShape& shape, int threads) : shape_(shape) {
+Bands::Bands(const ProductShape& shape, const BandRule& rule, int threads) : shape_(shape) {
   if (shape.window.IsPointwise()) {
     shape_.batch = shape.positions();
     shape_.window = {};
@@ -52,9 +48,9 @@ Bands::Bands(const ProductShape& shape, int threads) : shape_(shape) {
 
   const int64_t positions = shape_.positions();
   int64_t target = kBandBytes / (4 * shape.channels() + shape.input_channels());
-  target = std::max(target, shape.IsDepthwise() ? 16 : kMinPositions);
+  target = std::max(target, rule.min_positions);
   int64_t bands = std::max<int64_t>((positions + target / 2) / target, 1);
-  if (positions >= kMinPositionsPerThread * threads) bands = RoundUp(bands, threads);
+  if (positions >= rule.min_positions_per_thread * threads) bands = RoundUp(bands, threads);
   target = CeilDiv(positions, bands);
 
   int64_t inner = positions / extents_[0];
@@ -70,7 +66,7 @@ Bands::Bands(const ProductShape& shape, int threads) : shape_(shape) {
     const WindowAxis& axis = axes[axis_ - 1];
     per_line_ = std::clamp<int64_t>(extent / CeilDiv(axis.span(), axis.stride), 1, per_line_);
   }
-  step_ = CeilDiv(extent, per_line_);
+  step_ = RoundUp(CeilDiv(extent, per_line_), axis_ >= 2 ? rule.lines : 1);
   per_line_ = CeilDiv(extent, step_);
 }
 

@@ -24,10 +24,20 @@ struct Band {
   ProductShape tile;
 };
 
+// What a kernel asks of its bands.
+struct BandRule {
+  // Every band reads all the weights, so a small one is slow even if its sums fit the cache.
+  int64_t min_positions = 96;
+  // With fewer than this for each thread, it is better to share out the channels.
+  int64_t min_positions_per_thread = 32;
+  // An image is cut only at multiples of this many lines.
+  int64_t lines = 1;
+};
+
 class Bands {
  public:
   // Where there are enough positions, the count is a multiple of `threads`. The shape is not empty.
-  Bands(const ProductShape& shape, int threads);
+  Bands(const ProductShape& shape, const BandRule& rule, int threads);
 
   int64_t count() const { return outer_ * per_line_; }
   // The first is the largest.

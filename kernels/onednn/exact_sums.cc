@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/bands.h"
 #include "kernels/cpu/depthwise.h"
 #include "kernels/cpu/outliers.h"
 #include "kernels/cpu/wide_product.h"
+#include "kernels/cpu/winograd.h"
 #include "kernels/onednn/isa.h"
 #include "kernels/onednn/tile_convolution.h"
 #include "kernels/parallel.h"
@@ -42,6 +42,22 @@ bool ExactSums::UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* 
   }
   return std::ranges::all_of(weights->rows().zero_points,
                              [](int32_t zero) { return zero > -32000 && zero < 32000; });
+}
+
+bool ExactSums::UsesWinograd(const ProductShape& shape, const PackedWeights* weights) const {
+  if (weights == nullptr || !cpu::SuitsWinograd(shape, weights->rows())) return false;
+  if (method_ != SumMethod::kFastest) return method_ == SumMethod::kWinograd;
+  // Its weights are eight times the size, and it needs patches enough to hide reading them.
+  const int64_t patches = cpu::CountPatches(shape);
+  const int64_t weights_per_tap = shape.group_inputs * shape.group_outputs;
+  return DetectIsa().saturates && shape.group_inputs >= 8 && 7 * patches <= shape.positions() &&
+         weights_per_tap <= std::min<int64_t>(patches, 16) << 13;
+}
+
+cpu::BandRule ExactSums::RuleFor(const ProductShape& shape, const PackedWeights* weights) const {
+  if (shape.IsDepthwise()) return {.min_positions = 16};
+  if (!UsesWinograd(shape, weights)) return {};
+  return {.min_positions = 400, .min_positions_per_thread = 200, .lines = cpu::kWinogradPatch};
 }
 
 std::shared_ptr<const TileConvolution> ExactSums::FindPrimitive(const ProductShape& tile) const {
@@ -104,7 +120,10 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
     cpu::DepthwiseProduct(tile, input, weights.ForDepthwise(), sums);
     return;
   }
-  if (!TryOneDnn(tile, input, weights, segments, sums)) {
+  if (UsesWinograd(tile, &weights)) {
+    cpu::WinogradProduct(tile, input, weights.ForWinograd(), sums);
+    for (Segment& segment : segments) segment.floor = cpu::kWinogradFloor;
+  } else if (!TryOneDnn(tile, input, weights, segments, sums)) {
     cpu::WideProduct(tile, input, weights.ForWide(), sums);
   }
   if (!weights.rows().zero_points.empty()) {
@@ -115,7 +134,10 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
 SumDescription ExactSums::Prepare(const ProductShape& tile, const PackedWeights* weights) const {
   if (UsesOwnDepthwise(tile, weights)) return {"int16 depthwise", "int16 products"};
   SumDescription description{"int16 panels", "int16 products"};
-  if (const auto convolution = FindPrimitive(tile)) {
+  if (UsesWinograd(tile, weights)) {
+    weights->ForWinograd();
+    description.implementation = "int16 Winograd 4x4";
+  } else if (const auto convolution = FindPrimitive(tile)) {
     if (weights != nullptr) weights->For(*convolution);
     description = {"oneDNN " + convolution->name(), NeedsWindow(weights) ? "input window + outliers"
                                                     : DetectIsa().saturates ? "7-bit weights"

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/cpu/bands.h"
 #include "kernels/onednn/packed_weights.h"
 #include "kernels/product.h"
 
@@ -20,6 +21,8 @@ enum class SumMethod : uint8_t {
   kOneDnn,
   // Our own kernels, whose weights are much quicker to pack.
   kInt16,
+  // Wherever it is exact, even if it is slow.
+  kWinograd,
 };
 
 // Positions [begin, end) of a tile, whole batch entries unless it is the only one.
@@ -42,6 +45,9 @@ class ExactSums {
  public:
   explicit ExactSums(SumMethod method);
 
+  // `weights` is null if they are not known yet.
+  cpu::BandRule RuleFor(const ProductShape& shape, const PackedWeights* weights) const;
+
   // Writes Σ input * (weight - zero point), modulo 2^32, as [position, channel].
   void Compute(const ProductShape& tile, const uint8_t* input, const PackedWeights& weights,
                std::span<Segment> segments, int32_t* sums) const;
@@ -58,6 +64,7 @@ class ExactSums {
   };
 
   bool UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* weights) const;
+  bool UsesWinograd(const ProductShape& shape, const PackedWeights* weights) const;
   // Null if our own kernel is to run.
   std::shared_ptr<const TileConvolution> FindPrimitive(const ProductShape& tile) const;
   bool TryOneDnn(const ProductShape& tile, const uint8_t* input, const PackedWeights& weights,

@@ -160,7 +160,7 @@ class BandRunner {
 }  // namespace
 
 absl::StatusOr<SumDescription> IntegerProduct::Prepare(const PackedWeights* weights) const {
-  const cpu::Bands bands(shape_, KernelThreads());
+  const cpu::Bands bands(shape_, sums_.RuleFor(shape_, weights), KernelThreads());
   ABSL_RETURN_IF_ERROR(CheckTile(bands[0].tile));
   if (weights != nullptr && weights->rows().sum_bound > INT32_MAX) {
     return SumDescription{"int64 loop", "int64 sums, checked for overflow"};
@@ -188,7 +188,7 @@ absl::Status IntegerProduct::Run(const PackedWeights& weights, const ProductOper
     return reference::IntegerProduct(shape, {DataType::kInt8, rows.rows, rows.zero_points},
                                      operands, epilogue_);
   }
-  const cpu::Bands bands(shape, KernelThreads());
+  const cpu::Bands bands(shape, sums_.RuleFor(shape, &weights), KernelThreads());
   ABSL_RETURN_IF_ERROR(CheckTile(bands[0].tile));
 
   std::mutex mutex;

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/depthwise.h"
 #include "kernels/cpu/wide_product.h"
+#include "kernels/cpu/winograd.h"
 #include "kernels/onednn/tile_convolution.h"
 
 namespace octavo::onednn {
@@ -40,6 +41,12 @@ const AlignedBuffer& PackedWeights::ForDepthwise() const {
   const std::scoped_lock lock(mutex_);
   if (depthwise_.data() == nullptr) depthwise_ = cpu::PackDepthwise(shape_, rows_);
   return depthwise_;
+}
+
+const AlignedBuffer& PackedWeights::ForWinograd() const {
+  const std::scoped_lock lock(mutex_);
+  if (winograd_.data() == nullptr) winograd_ = cpu::PackWinograd(shape_, rows_.rows);
+  return winograd_;
 }
 
 }  // namespace octavo::onednn

@@ -26,6 +26,7 @@ class PackedWeights {
   const AlignedBuffer& For(const TileConvolution& convolution) const;
   const AlignedBuffer& ForWide() const;
   const AlignedBuffer& ForDepthwise() const;
+  const AlignedBuffer& ForWinograd() const;
 
  private:
   struct Layout;
@@ -39,6 +40,7 @@ class PackedWeights {
   mutable std::list<Layout> layouts_;
   mutable AlignedBuffer wide_;
   mutable AlignedBuffer depthwise_;
+  mutable AlignedBuffer winograd_;
 };
 
 }  // namespace octavo::onednn

@@ -14,7 +14,8 @@ using onednn::SumMethod;
 void ExpectExact(const ProductCase& product) {
   const absl::StatusOr<Tensor> expected = product.Reference();
   ASSERT_OK(expected);
-  for (const SumMethod method : {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16}) {
+  for (const SumMethod method :
+       {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16, SumMethod::kWinograd}) {
     const absl::StatusOr<Tensor> sums = product.Run(method);
     ASSERT_OK(sums);
     ASSERT_TRUE(*sums == *expected)
@@ -81,6 +82,14 @@ TEST_F(ExactSums, KeepTheLowBitsAboveTwoToThe24) {
     ExpectExact(product);
   }
   ExpectExact(Flat(ImageShape(6, 256, 16, 3), 255, 127));
+}
+
+TEST_F(ExactSums, HoldOnBothSidesOfWinogradsBound) {
+  for (const int channels : {227, 228, 230}) {
+    for (const int input : {0, 255}) {
+      ASSERT_NO_FATAL_FAILURE(ExpectExact(Flat(ImageShape(5, channels, 3, 3), input, -128)));
+    }
+  }
 }
 
 TEST_F(ExactSums, AreTheBiasWhenThereIsNoDepth) {
