@@ -69,12 +69,21 @@ std::string Milliseconds(double ms) { return absl::StrFormat("%.3f", ms); }
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", share * 100); }
 
 std::string Size(double bytes) {
+  if (bytes < 1e3) return absl::StrFormat("%.0f bytes", bytes);
   return bytes < 1e6 ? absl::StrFormat("%.1f KB", bytes / 1e3)
                      : absl::StrFormat("%.1f MB", bytes / 1e6);
 }
 
-std::string Joined(const Json& texts) {
-  return absl::StrJoin(texts.get<std::vector<std::string>>(), ", ");
+// The conversions around a step's main nodes would bury them, so those are only counted.
+std::string FormatNodes(std::vector<std::string> nodes) {
+  if (nodes.empty()) return "(layout)";
+  const auto is_conversion = [](const std::string& node) {
+    return node.starts_with("QuantizeLinear") || node.starts_with("DequantizeLinear");
+  };
+  if (std::ranges::all_of(nodes, is_conversion)) return absl::StrJoin(nodes, ", ");
+  const size_t conversions = std::erase_if(nodes, is_conversion);
+  if (conversions > 0) nodes.push_back(absl::StrCat(conversions, " Q/DQ"));
+  return absl::StrJoin(nodes, ", ");
 }
 
 std::string FormatSteps(const Json& steps, bool profiled) {
@@ -87,7 +96,7 @@ std::string FormatSteps(const Json& steps, bool profiled) {
                                     step["outputs"][0],
                                     step["kernel"],
                                     step["exactness"],
-                                    step["nodes"].empty() ? "(layout)" : Joined(step["nodes"])};
+                                    FormatNodes(step["nodes"])};
     if (profiled) row.insert(row.begin() + 1, {Milliseconds(step["ms"]), Percent(step["share"])});
     rows.push_back(std::move(row));
   }
@@ -143,8 +152,8 @@ std::string FormatText(const Json& report) {
   absl::StrAppend(&text, "Batching  ", report["batching"]["merges_requests"] ? "yes: " : "no: ",
                   report["batching"]["reason"].get<std::string>(), "\nMemory    ",
                   Size(memory["constant_bytes"]), " of constants before packing; a worker needs ",
-                  Size(memory["scratch_bytes"]), " and ", Size(memory["arena_bytes_per_request"]),
-                  " per request in its batch\n");
+                  Size(memory["scratch_bytes"]), " of scratch, and ",
+                  Size(memory["arena_bytes_per_request"]), " per request in its batch\n");
   return text;
 }
 

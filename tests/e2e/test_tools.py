@@ -126,6 +126,20 @@ def test_explain_lists_the_nodes_of_each_step(save):
     assert len(json.loads(succeed("explain", model, "--json", "--unfused"))["steps"]) == 2
 
 
+def test_explain_describes_integer_products(save):
+    model = save(graphs.int8_mlp(width=32, layers=2))
+    report = json.loads(succeed("explain", model, "--json"))
+    products = [step for step in report["steps"] if step["op"] == "IntegerMatMul"]
+    assert [step["precision"] for step in products] == ["int8", "int8"]
+    assert all(step["kernel"] and step["exactness"] for step in products)
+    assert report["batching"]["merges_requests"]
+    assert " Q/DQ\n" in succeed("explain", model)
+
+
+def test_explain_says_why_a_product_stays_in_float(save):
+    assert "is not quantized" in succeed("explain", save(graphs.slow()))
+
+
 def test_explain_profiles_each_step(save):
     command = ("explain", save(graphs.slow()), "--profile", "--seconds", 0.01)
     steps = json.loads(succeed(*command, "--json"))["steps"]
