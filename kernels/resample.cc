@@ -37,11 +37,13 @@ float InputCoordinate(Coordinates coordinates, const ResampleAxis& axis, int64_t
 }
 
 double Nearest(NearestRule rule, float scale, double x) {
+  // A coordinate that is a half but for float32's error is still a tie.
+  constexpr double kSlack = 1e-6;
   switch (rule) {
     case NearestRule::kRoundPreferFloor:
-      return std::ceil(x - 0.5);
+      return std::ceil(x - 0.5 - kSlack);
     case NearestRule::kRoundPreferCeil:
-      return std::floor(x + 0.5);
+      return std::floor(x + 0.5 + kSlack);
     case NearestRule::kFloor:
       return std::floor(x);
     case NearestRule::kCeil:

@@ -38,6 +38,13 @@ TEST(Resize, BreaksTiesByEachNearestMode) {
   EXPECT_EQ(pick("ceil"), Row({0, 1, 1, 1, 1, 1, 1, 1}));
 }
 
+TEST(Resize, SeesATieThroughRoundingError) {
+  // Output 19 of 76 lies at exactly 3.5 of 14, and float32 puts it just above.
+  const Tensor ramp = Row({0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13});
+  const Tensor output = ResizeTo(ramp, {76}, {{"coordinate_transformation_mode", "asymmetric"}});
+  EXPECT_EQ(output.ToFloats().at(19), 3);
+}
+
 TEST(Resize, TakesScalesSecondInOpset10) {
   EXPECT_EQ(Apply("Resize", {Row({1, 2, 3, 4}), Row({0.6})}, {}, 10), Row({1, 3}));
   EXPECT_EQ(Apply("Upsample", {Row({1, 2}), Row({2})}, {}, 10), Row({1, 1, 2, 2}));

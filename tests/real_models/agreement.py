@@ -76,6 +76,8 @@ def report_logits(answers: dict[str, Rows], floats: Rows, step: float | None) ->
         )
         error = errors[engine]
         print_row(engine, as_reference, f"{error.max():.3g}", f"{error.mean():.3g}", as_float)
+    same = (answers["Octavo"] == answers[PRECISE]).all(1)
+    print(f"\nOctavo equals x64quantprecision in every logit on {same.sum()} of {len(same)}.")
     return bool(errors["Octavo"].mean() <= DRIFT_FACTOR * errors[PRECISE].mean())
 
 
