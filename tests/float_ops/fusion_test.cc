@@ -101,6 +101,42 @@ TEST_F(FloatFusion, MakesAFeedForwardLayerTwoProducts) {
   EXPECT_THAT(FusedSteps(Add("Relu", {sum})), ElementsAre("MatMul", "MatMul"));
 }
 
+TEST_F(FloatFusion, KeepsTheResultOfAnyEpilogue) {
+  for (int round = 0; round < 120; ++round) {
+    graph = {};
+    inputs.clear();
+    const int64_t groups = random_.Pick({1, 1, 3, 16});
+    const int64_t depth = groups == 16 ? 1 : random_.Pick({1, 3, 8});
+    const int64_t channels = groups * (groups == 16 ? 1 : random_.Pick({1, 5, 8}));
+    ValueId result = kOmitted;
+    Shape shape;
+    Shape bias = {channels};
+    if (random_.OneIn(2)) {
+      WindowCase window = RandomWindow(random_);
+      window.attributes["group"] = groups;
+      result = Add("Conv",
+                   {Data(Join({2, groups * depth}, window.spatial)),
+                    Weights(Join({channels, depth}, window.kernel))},
+                   window.attributes);
+      shape = Join({2, channels}, window.window.OutputShape());
+      bias.resize(shape.size() - 1, 1);
+    } else {
+      shape = {random_.Int(1, 2), random_.Pick({1, 7}), channels};
+      result = Add("MatMul", {Data({shape[0], shape[1], depth}),
+                              random_.OneIn(2) ? Weights({depth, channels})
+                                               : Data({shape[0], depth, channels})});
+    }
+    if (random_.OneIn(2)) result = Add("Add", {result, Weights(bias)});
+    if (random_.OneIn(3)) result = Add("Gelu", {result});
+    if (random_.OneIn(2)) result = Add("Add", {Data(shape), result});
+    if (random_.OneIn(2))
+      result = Add("Clip", {result, Number(random_.Pick({0.0F, -1.0F})),
+                            random_.OneIn(2) ? Number(1) : kOmitted});
+    SCOPED_TRACE(round);
+    FusedSteps(result);
+  }
+}
+
 TEST_F(FloatFusion, DoesNotTakeARowConstantForABias) {
   const ValueId product = Add("MatMul", {Data({4, 4}), Weights({4, 4})});
   EXPECT_THAT(FusedSteps(Add("Add", {product, Weights({4, 1})})), ElementsAre("MatMul", "Add"));
