@@ -86,8 +86,9 @@ class ProductKernel {
       return stack;
     };
     const ProductShape& shape = geometry_.shape;
-    const std::string recipe = absl::StrCat("integer product ", geometry_.is_conv, " ",
-                                            shape.groups, " ", shape.window.axes[2].dilation);
+    const std::string recipe =
+        absl::StrCat("integer product ", geometry_.is_conv, " ", shape.groups, " ",
+                     shape.window.axes[2].dilation, " ", shape.window.axes[2].stride);
     ABSL_ASSIGN_OR_RETURN(weights_, cache.Get<WeightStack>({weights, zero_points}, recipe, make));
     return product_.Prepare(weights_->front().get());
   }

@@ -36,9 +36,25 @@ void GatherLine(const WindowAxis& axis, const uint8_t* line, int64_t first, int6
   std::memset(tile + end * channels, padding, (count - end) * channels);
 }
 
+void Unfold(const ProductShape& padded, const uint8_t* input, uint8_t* rows) {
+  thread_local std::vector<int32_t> origins;
+  thread_local std::vector<int32_t> offsets;
+  FindOrigins(padded, origins);
+  const int64_t length = FindRuns(padded, offsets);
+  const std::span runs(offsets);
+  for (const int32_t origin : origins) {
+    for (const int32_t run : runs) {
+      // Copies of one fixed size need no call. What runs over is overwritten, or is slack.
+      for (int64_t i = 0; i < length; i += 32) std::memcpy(rows + i, input + origin + run + i, 32);
+      rows += length;
+    }
+  }
+}
+
 }  // namespace
 
-Bands::Bands(const ProductShape& shape, const BandRule& rule, int threads) : shape_(shape) {
+Bands::Bands(const ProductShape& shape, const BandRule& rule, int threads)
+    : shape_(shape), unfolds_(rule.unfold) {
   if (shape.window.IsPointwise()) {
     shape_.batch = shape.positions();
     shape_.window = {};
@@ -47,7 +63,8 @@ Bands::Bands(const ProductShape& shape, const BandRule& rule, int threads) : sha
   extents_ = {shape_.batch, axes[0].output, axes[1].output, axes[2].output};
 
   const int64_t positions = shape_.positions();
-  int64_t target = kBandBytes / (4 * shape.channels() + shape.input_channels());
+  int64_t target =
+      kBandBytes / (4 * shape.channels() + (unfolds_ ? shape.depth() : shape.input_channels()));
   target = std::max(target, rule.min_positions);
   int64_t bands = std::max<int64_t>((positions + target / 2) / target, 1);
   if (positions >= rule.min_positions_per_thread * threads) bands = RoundUp(bands, threads);
@@ -71,7 +88,7 @@ Bands::Bands(const ProductShape& shape, const BandRule& rule, int threads) : sha
 }
 
 Band Bands::operator[](int64_t index) const {
-  Band band{.start = {}, .first_position = 0, .tile = shape_};
+  Band band{.start = {}, .first_position = 0, .padded = shape_};
   std::array<int64_t, 4> sizes = extents_;
   band.start[axis_] = index % per_line_ * step_;
   sizes[axis_] = std::min(step_, extents_[axis_] - band.start[axis_]);
@@ -84,15 +101,28 @@ Band Bands::operator[](int64_t index) const {
   for (int axis = 0; axis < 4; ++axis) {
     band.first_position = band.first_position * extents_[axis] + band.start[axis];
   }
-  band.tile.batch = sizes[0];
+  band.padded.batch = sizes[0];
   for (int i = 0; i < 3; ++i) {
-    band.tile.window.axes[i] = TileAxis(shape_.window.axes[i], sizes[i + 1]);
+    band.padded.window.axes[i] = TileAxis(shape_.window.axes[i], sizes[i + 1]);
   }
+  band.tile = !unfolds_ ? band.padded
+                        : ProductShape{.batch = band.padded.positions(),
+                                       .group_inputs = shape_.depth(),
+                                       .group_outputs = shape_.channels()};
   return band;
 }
 
 const uint8_t* Bands::Gather(const Band& band, const ProductOperands& operands,
                              AlignedBuffer& buffer) const {
+  if (!unfolds_) return Pad(band, operands, buffer);
+  thread_local AlignedBuffer padded;
+  buffer.Reserve(band.tile.input_count() + kSlack);
+  Unfold(band.padded, Pad(band, operands, padded), buffer.data<uint8_t>());
+  return buffer.data<uint8_t>();
+}
+
+const uint8_t* Bands::Pad(const Band& band, const ProductOperands& operands,
+                          AlignedBuffer& buffer) const {
   const int64_t channels = shape_.input_channels();
   const int64_t entry_bytes = shape_.window.input_positions() * channels;
   const uint8_t* source = static_cast<const uint8_t*>(operands.input) + band.start[0] * entry_bytes;
@@ -100,19 +130,19 @@ const uint8_t* Bands::Gather(const Band& band, const ProductOperands& operands,
   const uint8_t flip = SignFlip(operands.input_type);
   if (is_pointwise && flip == 0) return source;
 
-  const int64_t bytes = band.tile.input_count();
+  const int64_t bytes = band.padded.input_count();
   buffer.Reserve(bytes + kSlack);
   uint8_t* const tile = buffer.data<uint8_t>();
   if (!is_pointwise) {
     const auto& [depth, height, width] = shape_.window.axes;
-    const auto& sizes = band.tile.window.axes;
+    const auto& sizes = band.padded.window.axes;
     const auto at = [&](int i, int64_t index) {
       const WindowAxis& axis = shape_.window.axes[i];
       return band.start[i + 1] * axis.stride - axis.pad_before + index * SourceStep(axis);
     };
     const int64_t line_bytes = sizes[2].input * channels;
     uint8_t* line = tile;
-    for (int64_t n = 0; n < band.tile.batch; ++n, source += entry_bytes) {
+    for (int64_t n = 0; n < band.padded.batch; ++n, source += entry_bytes) {
       const auto padding =
           ValueFor<uint8_t>(operands.input_zero_points, band.start[0] + n, shape_.batch, 0);
       for (int64_t d = 0; d < sizes[0].input; ++d) {
@@ -166,6 +196,19 @@ void FindTapOffsets(const ProductShape& tile, std::vector<int32_t>& offsets) {
       }
     }
   }
+}
+
+int64_t TapsPerRun(const ProductShape& tile) {
+  const WindowAxis& width = tile.window.axes[2];
+  return tile.groups == 1 && width.dilation == 1 ? width.kernel : 1;
+}
+
+int64_t FindRuns(const ProductShape& tile, std::vector<int32_t>& offsets) {
+  const int64_t taps = TapsPerRun(tile);
+  FindTapOffsets(tile, offsets);
+  for (int64_t tap = 0; tap < std::ssize(offsets); tap += taps) offsets[tap / taps] = offsets[tap];
+  offsets.resize(offsets.size() / taps);
+  return taps * tile.group_inputs;
 }
 
 }  // namespace octavo::cpu

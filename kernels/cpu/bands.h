@@ -20,7 +20,8 @@ struct Band {
   // Batch entry, depth, height and width of the first.
   std::array<int64_t, 4> start;
   int64_t first_position;
-  // The band as a product of its own, on the tile.
+  // The band as a product of its own: on its padded input, and on the tile that its kernel sees.
+  ProductShape padded;
   ProductShape tile;
 };
 
@@ -32,6 +33,8 @@ struct BandRule {
   int64_t min_positions_per_thread = 32;
   // An image is cut only at multiples of this many lines.
   int64_t lines = 1;
+  // Copies out each position's window as one row of a matrix. For one group only.
+  bool unfold = false;
 };
 
 class Bands {
@@ -48,7 +51,11 @@ class Bands {
                         AlignedBuffer& buffer) const;
 
  private:
+  const uint8_t* Pad(const Band& band, const ProductOperands& operands,
+                     AlignedBuffer& buffer) const;
+
   ProductShape shape_;
+  bool unfolds_;
   std::array<int64_t, 4> extents_;
   // Bands take `step_` indices of this axis, one of each before it, and all of each after it.
   int axis_ = 0;
@@ -61,5 +68,10 @@ class Bands {
 void FindOrigins(const ProductShape& tile, std::vector<int32_t>& origins);
 // How far each tap lies from the first, in elements.
 void FindTapOffsets(const ProductShape& tile, std::vector<int32_t>& offsets);
+
+// A run is neighbouring taps whose inputs lie end to end in the tile.
+int64_t TapsPerRun(const ProductShape& tile);
+// Like FindTapOffsets, for runs. Returns their length in elements.
+int64_t FindRuns(const ProductShape& tile, std::vector<int32_t>& offsets);
 
 }  // namespace octavo::cpu

@@ -72,38 +72,59 @@ class StepReader {
 class StepWriter {
  public:
   explicit StepWriter(const Quantization& format, const Clamp& steps = {}) {
-    const Clamp range = steps.Then({static_cast<float>(format.min() - format.zero_point),
-                                    static_cast<float>(format.max() - format.zero_point)});
+    const int32_t zero = format.zero_point - format.min();
+    const Clamp range = steps.Then({static_cast<float>(-zero), static_cast<float>(255 - zero)});
     low_ = Splat(range.min);
     high_ = Splat(range.max);
-    zero_point_ = hn::Set(ByteTag(), static_cast<uint8_t>(format.zero_point));
+    origin_ = hn::Set(WholeTag(), std::bit_cast<int32_t>(kRounder) - zero);
+    highest_ = hn::Set(ByteTag(), std::bit_cast<int32_t>(range.max + kRounder) + zero);
+    flip_ = hn::Set(ByteTag(), SignFlip(format.type));
+
+    // Packing shuffles groups of four lanes. Packing their numbers shows how to put them back.
+    const auto groups = [](int first) HWY_ATTR {
+      return hn::ShiftRight<2>(hn::Iota(WholeTag(), first * kRealLanes));
+    };
+    uint8_t packed[kBlockSize];
+    hn::StoreU(Pack(groups(0), groups(1), groups(2), groups(3)), ByteTag(), packed);
+    int32_t places[kRealLanes];
+    for (int i = 0; i < kRealLanes; ++i) places[packed[4 * i]] = i;
+    order_ = hn::SetTableIndices(WholeTag(), places);
   }
 
   // The steps that Write would keep, as whole floats.
-  HWY_INLINE Reals Round(Reals steps) const { return hn::Sub(Shifted(steps), Splat(kRounder)); }
+  HWY_INLINE Reals Round(Reals steps) const {
+    const Reals clamped = hn::Min(hn::Max(steps, low_), high_);
+    return hn::Sub(hn::Add(clamped, Splat(kRounder)), Splat(kRounder));
+  }
 
   HWY_INLINE void Write(const RealBlock& steps, uint8_t* bytes) const {
-    // Only the low byte of each lane matters, and the zero point wraps it into range.
-    const auto low_byte = [&](Reals value) HWY_ATTR {
-      return hn::And(hn::BitCast(WholeTag(), Shifted(value)), hn::Set(WholeTag(), 0xFF));
+    // A float's bits grow with it, so one too large to round this way still saturates.
+    const auto whole = [&](Reals value) HWY_ATTR {
+      const Reals rounded = hn::Add(hn::Max(value, low_), Splat(kRounder));
+      return hn::Sub(hn::BitCast(WholeTag(), rounded), origin_);
     };
-    const hn::Repartition<int16_t, WholeTag> d16;
-    const auto first = hn::OrderedDemote2To(d16, low_byte(steps.a), low_byte(steps.b));
-    const auto second = hn::OrderedDemote2To(d16, low_byte(steps.c), low_byte(steps.d));
-    hn::StoreU(hn::Add(hn::OrderedDemote2To(ByteTag(), first, second), zero_point_), ByteTag(),
+    const auto packed = Pack(whole(steps.a), whole(steps.b), whole(steps.c), whole(steps.d));
+    const auto ordered = hn::TableLookupLanes(hn::BitCast(WholeTag(), packed), order_);
+    hn::StoreU(hn::Xor(hn::Min(hn::BitCast(ByteTag(), ordered), highest_), flip_), ByteTag(),
                bytes);
   }
 
  private:
   using ByteTag = hn::Repartition<uint8_t, WholeTag>;
+  using Wholes = hn::Vec<WholeTag>;
 
-  HWY_INLINE Reals Shifted(Reals steps) const {
-    return hn::Add(hn::Min(hn::Max(steps, low_), high_), Splat(kRounder));
+  static HWY_INLINE hn::Vec<ByteTag> Pack(Wholes a, Wholes b, Wholes c, Wholes d) {
+    const hn::Repartition<int16_t, WholeTag> d16;
+    return hn::ReorderDemote2To(ByteTag(), hn::ReorderDemote2To(d16, a, b),
+                                hn::ReorderDemote2To(d16, c, d));
   }
 
   Reals low_;
   Reals high_;
-  hn::Vec<ByteTag> zero_point_;
+  Wholes origin_;
+  hn::Vec<ByteTag> highest_;
+  hn::Vec<ByteTag> flip_;
+  decltype(hn::IndicesFromVec(WholeTag(), Wholes())) order_;
 };
 
 // A zero-padded copy of the fewer than kBlockSize elements at the end of an array.

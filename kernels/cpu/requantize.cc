@@ -25,10 +25,12 @@ float FirstUnit(const Epilogue& epilogue) {
 Clamp InUnits(const Clamp& clamp, float unit) { return {clamp.min / unit, clamp.max / unit}; }
 
 template <typename T>
-void Repeat(std::vector<T>& values, int64_t channels, int64_t period) {
+void Repeat(T* values, int64_t channels, int64_t period) {
   for (int64_t done = channels; done < period; done *= 2) {
-    std::copy_n(values.begin(), std::min(done, period - done), values.begin() + done);
+    std::copy_n(values, std::min(done, period - done), values + done);
   }
+  // A last, partial block reads these, and leftover bits could make slow subnormal floats.
+  std::fill_n(values + period, kBlockSize, 0);
 }
 
 template <typename T>
@@ -44,15 +46,16 @@ void SetScales(const ProductShape& shape, const ProductOperands& operands, const
                float input_scale, ChannelTerms& terms) {
   const int64_t channels = shape.channels();
   int64_t repeats = channels > 512 ? 1 : kBlockSize / std::gcd(channels, kBlockSize);
-  repeats *= CeilDiv(256, repeats * channels);
+  repeats *= CeilDiv(512, repeats * channels);
   terms.channels = channels;
   terms.period = std::min(repeats, shape.positions()) * channels;
-  terms.offsets.resize(terms.period + kBlockSize);
-  terms.multipliers.resize(terms.period + kBlockSize);
-  terms.addends.resize(terms.period + kBlockSize);
+  terms.has_addends = !operands.bias.empty();
+  for (AlignedBuffer* array : {&terms.offsets, &terms.multipliers, &terms.addends}) {
+    array->Reserve((terms.period + kBlockSize) * sizeof(float));
+  }
 
-  float* HWY_RESTRICT multipliers = terms.multipliers.data();
-  float* HWY_RESTRICT addends = terms.addends.data();
+  float* HWY_RESTRICT multipliers = terms.multipliers.data<float>();
+  float* HWY_RESTRICT addends = terms.addends.data<float>();
   Spread(operands.scales, 1.0F, channels, multipliers);
   Spread(operands.bias, 0.0F, channels, addends);
   terms.input_scale = input_scale;
@@ -64,31 +67,32 @@ void SetScales(const ProductShape& shape, const ProductOperands& operands, const
     }
     terms.input_scale = 1;
   }
-  Repeat(terms.multipliers, channels, terms.period);
-  Repeat(terms.addends, channels, terms.period);
+  Repeat(multipliers, channels, terms.period);
+  Repeat(addends, channels, terms.period);
 }
 
 void SetOffsets(std::span<const int32_t> bias, uint32_t zero_point, const uint32_t* centred_sums,
                 uint32_t floor, const uint32_t* row_sums, ChannelTerms& terms) {
   const int64_t channels = terms.channels;
-  uint32_t* HWY_RESTRICT offsets = terms.offsets.data();
+  uint32_t* HWY_RESTRICT offsets = terms.offsets.data<uint32_t>();
   Spread(bias, 0, channels, reinterpret_cast<int32_t*>(offsets));
   for (int64_t c = 0; c < channels; ++c) {
     offsets[c] += floor * row_sums[c] - zero_point * centred_sums[c];
   }
-  Repeat(terms.offsets, channels, terms.period);
+  Repeat(offsets, channels, terms.period);
 }
 
-// The two forms that CNNs spend their time in have loops with no tests in them.
-enum class Form : uint8_t { kQuantize, kQuantizedResidual, kAny };
+// The forms that CNNs spend their time in have loops with no tests in them. Only kQuantize and kAny
+// add a float bias.
+enum class Form : uint8_t { kQuantize, kQuantizeUnbiased, kQuantizedResidual, kAny };
 
 template <Form kForm>
 class Finisher {
  public:
   Finisher(const ChannelTerms& terms, const Epilogue& epilogue, bool has_residual)
-      : offsets_(reinterpret_cast<const int32_t*>(terms.offsets.data())),
-        multipliers_(terms.multipliers.data()),
-        addends_(terms.addends.data()),
+      : offsets_(terms.offsets.data<int32_t>()),
+        multipliers_(terms.multipliers.data<float>()),
+        addends_(terms.addends.data<float>()),
         output_type_(epilogue.output.type),
         has_gelu_(epilogue.gelu),
         has_inner_(epilogue.inner.has_value()),
@@ -103,7 +107,8 @@ class Finisher {
             Splat((has_byte_residual_ ? epilogue.residual.scale : 1) / OutputUnit(epilogue))),
         inner_(epilogue.inner.value_or(Quantization()), activation_),
         residual_(epilogue.residual),
-        output_(epilogue.output, kForm == Form::kQuantize ? activation_.Then(clamp_) : clamp_) {}
+        output_(epilogue.output,
+                kForm <= Form::kQuantizeUnbiased ? activation_.Then(clamp_) : clamp_) {}
 
   // One block, whose first channel is term number `term`.
   HWY_INLINE void operator()(const int32_t* sums, int64_t term, const uint8_t* residual,
@@ -113,10 +118,11 @@ class Finisher {
       Reals value = hn::ConvertTo(
           RealTag(), hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, offsets_ + term + i)));
       if constexpr (kForm == Form::kAny) value = hn::Mul(value, input_scale_);
-      return hn::Add(hn::Mul(value, hn::LoadU(RealTag(), multipliers_ + term + i)),
-                     hn::LoadU(RealTag(), addends_ + term + i));
+      value = hn::Mul(value, hn::LoadU(RealTag(), multipliers_ + term + i));
+      if constexpr (kForm != Form::kQuantize && kForm != Form::kAny) return value;
+      return hn::Add(value, hn::LoadU(RealTag(), addends_ + term + i));
     });
-    if constexpr (kForm == Form::kQuantize) {
+    if constexpr (kForm <= Form::kQuantizeUnbiased) {
       output_.Write(block, output);
     } else if constexpr (kForm == Form::kQuantizedResidual) {
       output_.Write(AddBytes(RoundInner(block), residual), output);
@@ -209,7 +215,7 @@ HWY_NOINLINE void Finish(const int32_t* sums, int64_t count, const ChannelTerms&
     const int64_t end = std::min(start + period, count);
     int64_t i = start;
     // A block that runs on into the next period is overwritten by it.
-    for (; i < end && i + kBlockSize <= count; i += kBlockSize) {
+    for (const int64_t stop = std::min(end, count - kBlockSize + 1); i < stop; i += kBlockSize) {
       finish(sums + i, i - start, residual.at(i), output.at(i));
     }
     if (i >= end) continue;
@@ -230,7 +236,7 @@ void FinishIntegers(const int32_t* sums, int64_t count, const ChannelTerms& term
   };
   const int32_t low = whole(clamp.min);
   const int32_t high = whole(clamp.max);
-  const uint32_t* HWY_RESTRICT offsets = terms.offsets.data();
+  const uint32_t* HWY_RESTRICT offsets = terms.offsets.data<uint32_t>();
   for (int64_t start = 0; start < count; start += terms.period) {
     const int64_t length = std::min(terms.period, count - start);
     for (int64_t i = 0; i < length; ++i) {
@@ -264,8 +270,11 @@ void Requantize(int32_t* sums, int64_t positions, int64_t first, const ChannelTe
     FinishIntegers(sums, count, terms, epilogue.activation.Then(epilogue.clamp),
                    reinterpret_cast<int32_t*>(output.bytes));
   } else if (output.size == 1 && is_plain) {
-    Finish<Form::kQuantize>(sums, count, terms, epilogue, residual, output);
-  } else if (output.size == 1 && !epilogue.gelu && epilogue.inner && residual.size == 1) {
+    (terms.has_addends
+         ? Finish<Form::kQuantize>
+         : Finish<Form::kQuantizeUnbiased>)(sums, count, terms, epilogue, residual, output);
+  } else if (output.size == 1 && residual.size == 1 && epilogue.inner && !epilogue.gelu &&
+             !terms.has_addends) {
     Finish<Form::kQuantizedResidual>(sums, count, terms, epilogue, residual, output);
   } else {
     Finish<Form::kAny>(sums, count, terms, epilogue, residual, output);

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
+#include "kernels/aligned_buffer.h"
 #include "kernels/epilogue.h"
 #include "kernels/product.h"
 
@@ -15,11 +15,12 @@ namespace octavo::cpu {
 struct ChannelTerms {
   int64_t channels = 0;
   int64_t period = 0;
-  // Added to the sums, modulo 2^32.
-  std::vector<uint32_t> offsets;
-  // They give steps of the first rounding, or real values if a GELU or no rounding comes first.
-  std::vector<float> multipliers;
-  std::vector<float> addends;
+  // uint32, added to the sums modulo 2^32.
+  AlignedBuffer offsets;
+  // float32. They give steps of the first rounding, or real values if a GELU or none comes first.
+  AlignedBuffer multipliers;
+  AlignedBuffer addends;
+  bool has_addends = false;
   // Applied on its own before the multipliers, for float32 and int32 outputs.
   float input_scale = 1;
 };

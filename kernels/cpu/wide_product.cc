@@ -18,17 +18,14 @@ namespace octavo::cpu::HWY_NAMESPACE {
 // The depth of a sum as runs of consecutive inputs, each padded to whole pairs.
 struct PanelLayout {
   explicit PanelLayout(const ProductShape& tile) {
-    const WindowAxis& width = tile.window.axes[2];
-    run_taps = tile.groups == 1 && width.dilation == 1 ? width.kernel : 1;
-    run_length = run_taps * tile.group_inputs;
-    runs = tile.window.taps() / run_taps;
+    run_length = TapsPerRun(tile) * tile.group_inputs;
+    runs = tile.window.taps() / TapsPerRun(tile);
     panel_size = runs * RoundUp(run_length, 2) * kPanelColumns;
     group_panels = CeilDiv(tile.group_outputs, kPanelColumns);
     // Widening on load costs instructions, but large weights are bound by memory.
     is_widened = tile.depth() * tile.channels() <= 256 << 10;
   }
 
-  int64_t run_taps;
   int64_t run_length;
   int64_t runs;
   int64_t panel_size;
@@ -80,10 +77,8 @@ void WideProduct(const ProductShape& tile, const uint8_t* input, const AlignedBu
   wide.Reserve(2 * tile.input_count() + kSlack);
   Widen(input, tile.input_count(), wide.data<int16_t>());
   FindOrigins(tile, origins);
-  FindTapOffsets(tile, runs);
-  for (int64_t run = 0; run < layout.runs; ++run) runs[run] = runs[run * layout.run_taps];
-  const PairRows rows{wide.data<int16_t>(), origins.data(), std::span(runs).first(layout.runs),
-                      CeilDiv(layout.run_length, 2)};
+  FindRuns(tile, runs);
+  const PairRows rows{wide.data<int16_t>(), origins.data(), runs, CeilDiv(layout.run_length, 2)};
 
   const int64_t positions = tile.positions();
   const int64_t grain = (1 << 18) / (positions * layout.panel_size + 1);

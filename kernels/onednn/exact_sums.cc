@@ -28,6 +28,13 @@ bool NeedsWindow(const PackedWeights* weights) {
   return DetectIsa().saturates && (weights == nullptr || !weights->rows().is_reduced_range);
 }
 
+// oneDNN's direct kernels are slow with few input channels and, without VNNI, with strides.
+bool GainsByUnfolding(const ProductShape& shape) {
+  const bool is_strided = shape.window.axes[2].stride > 1 && DetectIsa().saturates;
+  return shape.groups == 1 && shape.window.taps() > 1 && shape.depth() <= 1 << 13 &&
+         (shape.group_inputs < 8 || is_strided);
+}
+
 }  // namespace
 
 ExactSums::ExactSums(SumMethod method) : method_(method) {
@@ -56,7 +63,7 @@ bool ExactSums::UsesWinograd(const ProductShape& shape, const PackedWeights* wei
 
 cpu::BandRule ExactSums::RuleFor(const ProductShape& shape, const PackedWeights* weights) const {
   if (shape.IsDepthwise()) return {.min_positions = 16};
-  if (!UsesWinograd(shape, weights)) return {};
+  if (!UsesWinograd(shape, weights)) return {.unfold = GainsByUnfolding(shape)};
   return {.min_positions = 400, .min_positions_per_thread = 200, .lines = cpu::kWinogradPatch};
 }
 
@@ -117,14 +124,14 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
                         const PackedWeights& weights, std::span<Segment> segments,
                         int32_t* sums) const {
   if (UsesOwnDepthwise(tile, &weights)) {
-    cpu::DepthwiseProduct(tile, input, weights.ForDepthwise(), sums);
+    cpu::DepthwiseProduct(tile, input, weights.ForDepthwise(tile), sums);
     return;
   }
   if (UsesWinograd(tile, &weights)) {
-    cpu::WinogradProduct(tile, input, weights.ForWinograd(), sums);
+    cpu::WinogradProduct(tile, input, weights.ForWinograd(tile), sums);
     for (Segment& segment : segments) segment.floor = cpu::kWinogradFloor;
   } else if (!TryOneDnn(tile, input, weights, segments, sums)) {
-    cpu::WideProduct(tile, input, weights.ForWide(), sums);
+    cpu::WideProduct(tile, input, weights.ForWide(tile), sums);
   }
   if (!weights.rows().zero_points.empty()) {
     cpu::SubtractWeightZeroPoints(tile, input, weights.rows(), sums);
@@ -135,7 +142,7 @@ SumDescription ExactSums::Prepare(const ProductShape& tile, const PackedWeights*
   if (UsesOwnDepthwise(tile, weights)) return {"int16 depthwise", "int16 products"};
   SumDescription description{"int16 panels", "int16 products"};
   if (UsesWinograd(tile, weights)) {
-    weights->ForWinograd();
+    weights->ForWinograd(tile);
     description.implementation = "int16 Winograd 4x4";
   } else if (const auto convolution = FindPrimitive(tile)) {
     if (weights != nullptr) weights->For(*convolution);

@@ -122,7 +122,9 @@ class BandRunner {
     if (!current_ || current_->input_scale != segment.input_scale) {
       cpu::SetScales(shape_, operands_, epilogue_, segment.input_scale, terms);
       move_to_float([&](int64_t i, int32_t bias) {
-        terms.addends[i] += static_cast<float>(bias) * terms.input_scale * terms.multipliers[i];
+        terms.addends.data<float>()[i] +=
+            static_cast<float>(bias) * terms.input_scale * terms.multipliers.data<float>()[i];
+        terms.has_addends = true;
       });
     }
     if (!current_ || current_->zero_point != segment.zero_point ||
@@ -130,7 +132,7 @@ class BandRunner {
       const cpu::WeightRows& rows = weights_.rows();
       cpu::SetOffsets(operands_.integer_bias, segment.zero_point, rows.centred_sums.data(),
                       segment.floor, rows.row_sums.data(), terms);
-      move_to_float([&](int64_t i, int32_t bias) { terms.offsets[i] -= bias; });
+      move_to_float([&](int64_t i, int32_t bias) { terms.offsets.data<uint32_t>()[i] -= bias; });
     }
     current_ = segment;
   }
@@ -139,8 +141,9 @@ class BandRunner {
     const int64_t channels = shape_.channels();
     for (const auto [c, bias] : large_biases_) {
       for (int64_t i = c; i < positions * channels; i += channels) {
-        const int64_t sum =
-            int64_t{static_cast<int32_t>(sums[i] + work_.terms.offsets[c] - bias)} + bias;
+        const int64_t sum = int64_t{static_cast<int32_t>(
+                                sums[i] + work_.terms.offsets.data<uint32_t>()[c] - bias)} +
+                            bias;
         if (!std::in_range<int32_t>(sum)) return reference::SumOverflow(sum, c);
       }
     }
@@ -161,7 +164,7 @@ class BandRunner {
 
 absl::StatusOr<SumDescription> IntegerProduct::Prepare(const PackedWeights* weights) const {
   const cpu::Bands bands(shape_, sums_.RuleFor(shape_, weights), KernelThreads());
-  ABSL_RETURN_IF_ERROR(CheckTile(bands[0].tile));
+  ABSL_RETURN_IF_ERROR(CheckTile(bands[0].padded));
   if (weights != nullptr && weights->rows().sum_bound > INT32_MAX) {
     return SumDescription{"int64 loop", "int64 sums, checked for overflow"};
   }
@@ -189,7 +192,7 @@ absl::Status IntegerProduct::Run(const PackedWeights& weights, const ProductOper
                                      operands, epilogue_);
   }
   const cpu::Bands bands(shape, sums_.RuleFor(shape, &weights), KernelThreads());
-  ABSL_RETURN_IF_ERROR(CheckTile(bands[0].tile));
+  ABSL_RETURN_IF_ERROR(CheckTile(bands[0].padded));
 
   std::mutex mutex;
   absl::Status status;

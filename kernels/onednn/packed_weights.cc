@@ -16,8 +16,7 @@ struct PackedWeights::Layout {
 
 PackedWeights::PackedWeights(const ProductShape& shape, Tensor values,
                              std::span<const int32_t> zero_points)
-    : shape_(shape),
-      rows_(cpu::MakeWeightRows(shape, {values.type(), values.data(), zero_points})) {
+    : rows_(cpu::MakeWeightRows(shape, {values.type(), values.data(), zero_points})) {
   if (rows_.rows == values.data<int8_t>()) values_ = std::move(values);
 }
 
@@ -31,21 +30,21 @@ const AlignedBuffer& PackedWeights::For(const TileConvolution& convolution) cons
   return layouts_.emplace_back(convolution.packed_layout(), convolution.Pack(rows_.rows)).bytes;
 }
 
-const AlignedBuffer& PackedWeights::ForWide() const {
+const AlignedBuffer& PackedWeights::ForWide(const ProductShape& tile) const {
   const std::scoped_lock lock(mutex_);
-  if (wide_.data() == nullptr) wide_ = cpu::PackWide(shape_, rows_.rows);
+  if (wide_.data() == nullptr) wide_ = cpu::PackWide(tile, rows_.rows);
   return wide_;
 }
 
-const AlignedBuffer& PackedWeights::ForDepthwise() const {
+const AlignedBuffer& PackedWeights::ForDepthwise(const ProductShape& tile) const {
   const std::scoped_lock lock(mutex_);
-  if (depthwise_.data() == nullptr) depthwise_ = cpu::PackDepthwise(shape_, rows_);
+  if (depthwise_.data() == nullptr) depthwise_ = cpu::PackDepthwise(tile, rows_);
   return depthwise_;
 }
 
-const AlignedBuffer& PackedWeights::ForWinograd() const {
+const AlignedBuffer& PackedWeights::ForWinograd(const ProductShape& tile) const {
   const std::scoped_lock lock(mutex_);
-  if (winograd_.data() == nullptr) winograd_ = cpu::PackWinograd(shape_, rows_.rows);
+  if (winograd_.data() == nullptr) winograd_ = cpu::PackWinograd(tile, rows_.rows);
   return winograd_;
 }
 

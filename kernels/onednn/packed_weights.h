@@ -17,21 +17,20 @@ class TileConvolution;
 class PackedWeights {
  public:
   // `values` is [tap, input of the group, channel], of either 8-bit type. They serve any shape with
-  // the same kernel, dilations, groups and channels.
+  // the same kernel, strides, dilations, groups and channels.
   PackedWeights(const ProductShape& shape, Tensor values, std::span<const int32_t> zero_points);
   ~PackedWeights();
 
   const cpu::WeightRows& rows() const { return rows_; }
 
   const AlignedBuffer& For(const TileConvolution& convolution) const;
-  const AlignedBuffer& ForWide() const;
-  const AlignedBuffer& ForDepthwise() const;
-  const AlignedBuffer& ForWinograd() const;
+  const AlignedBuffer& ForWide(const ProductShape& tile) const;
+  const AlignedBuffer& ForDepthwise(const ProductShape& tile) const;
+  const AlignedBuffer& ForWinograd(const ProductShape& tile) const;
 
  private:
   struct Layout;
 
-  ProductShape shape_;
   cpu::WeightRows rows_;
   // Kept only if the rows are its own bytes.
   Tensor values_;
