@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on every source file of a finished build, and remembers which ones passed.
 
-Usage, from the project's root: tidy.py BUILD_FOLDER CACHE_FOLDER
+Usage, from the project's root: tidy.py BUILD_FOLDER CACHE_FOLDER [ONLY_THIS_FOLDER...]
 """
 
 import hashlib
@@ -40,10 +40,15 @@ def check(build: Path, cache: Path, unit: dict[str, str]) -> bool:
     return result.returncode == 0
 
 
-def main(build: Path, cache: Path) -> int:
+def main(build: Path, cache: Path, folders: list[Path]) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     commands = json.loads((build / "compile_commands.json").read_text())
-    units = {unit["file"]: unit for unit in commands if not unit["file"].startswith(f"{build}/")}
+    wanted = tuple(f"{ROOT / folder}/" for folder in folders or [ROOT])
+    units = {
+        unit["file"]: unit
+        for unit in commands
+        if unit["file"].startswith(wanted) and not unit["file"].startswith(f"{build}/")
+    }
     jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0))))
     with ThreadPoolExecutor(jobs) as pool:
         results = list(pool.map(lambda unit: check(build, cache, unit), units.values()))
@@ -52,4 +57,5 @@ def main(build: Path, cache: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).absolute(), Path(sys.argv[2])))
+    build_folder, cache_folder, *only = map(Path, sys.argv[1:])
+    sys.exit(main(build_folder.absolute(), cache_folder, only))

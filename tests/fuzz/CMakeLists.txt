@@ -1,4 +1,4 @@
-# The fuzz preset links each target with libFuzzer. Other builds only keep them compiling.
+# The asan preset links each target with libFuzzer. Other builds only keep them compiling.
 function(octavo_fuzzer name)
   if(OCTAVO_FUZZ)
     add_executable(${name}_fuzzer ${name}_fuzzer.cc)

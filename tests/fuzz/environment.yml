@@ -1,4 +1,4 @@
-# libFuzzer needs Clang. The libraries still come from the main environment.
+# Clang, for the asan preset. The libraries still come from the main environment.
 name: octavo-fuzz
 channels:
   - conda-forge
@@ -6,6 +6,7 @@ channels:
 dependencies:
   - clangxx=22
   - compiler-rt=22
+  - libgcc-devel_linux-64=14
   - libstdcxx-devel_linux-64=14
   - llvm-openmp
   - llvm-tools=22
