@@ -43,7 +43,7 @@ struct Plan {
   // Per request.
   size_t arena_bytes = 0;
   size_t scratch_bytes = 0;
-  // The largest batch that fits the arena limit. The executor splits larger ones.
+  // The largest batch that is worth its memory and fits the limit. The executor splits larger ones.
   int64_t max_requests = 1;
   // Whether any step serves a batch in one call. If none does, batching saves no work.
   bool merges_requests = false;

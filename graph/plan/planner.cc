@@ -39,6 +39,23 @@ std::vector<Buffer> BuffersOf(const ArenaLayout& layout, const std::vector<Value
   return buffers;
 }
 
+// A batch saves reading the weights again, but past some size it pushes its own tensors out of the
+// last-level cache.
+int64_t MaxRequests(const Plan& plan, const ProgramOptions& options) {
+  constexpr size_t kCacheBytes = size_t{8} << 20;
+  size_t weight_bytes = 0;
+  for (const Step& step : plan.steps) {
+    for (const Buffer& input : step.inputs) {
+      if (step.kernel.merges_requests) weight_bytes += input.constant.bytes();
+    }
+  }
+  const size_t request_bytes = std::max<size_t>(plan.arena_bytes, 2);
+  const size_t useful =
+      std::max<size_t>(std::max(kCacheBytes, weight_bytes / 2) / request_bytes, 2);
+  const size_t fitting = (options.max_arena_bytes - plan.scratch_bytes) / request_bytes;
+  return static_cast<int64_t>(std::clamp<size_t>(fitting, 1, useful));
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> MakePlan(Graph graph, std::span<const Tensor> inputs,
@@ -81,8 +98,7 @@ absl::StatusOr<Plan> MakePlan(Graph graph, std::span<const Tensor> inputs,
                           .input_infos = InfosOf(graph, node.inputs),
                           .output_infos = std::move(outputs)});
   }
-  plan.max_requests = static_cast<int64_t>(std::max<size_t>(
-      (options.max_arena_bytes - plan.scratch_bytes) / std::max<size_t>(plan.arena_bytes, 2), 1));
+  plan.max_requests = MaxRequests(plan, options);
   return plan;
 }
 

@@ -15,6 +15,8 @@ namespace {
 
 constexpr size_t kMaxPrimitives = 32;
 
+bool corrects = true;
+
 // The outliers whose repair costs as much as the int16 kernel loses against oneDNN, about a fifth.
 // Costs are in the time of one product.
 size_t OutlierLimit(const ProductShape& tile) {
@@ -25,7 +27,8 @@ size_t OutlierLimit(const ProductShape& tile) {
 }
 
 bool NeedsWindow(const PackedWeights* weights) {
-  return DetectIsa().saturates && (weights == nullptr || !weights->rows().is_reduced_range);
+  return corrects && DetectIsa().saturates &&
+         (weights == nullptr || !weights->rows().is_reduced_range);
 }
 
 // oneDNN's direct kernels are slow with few input channels and, without VNNI, with strides.
@@ -36,6 +39,8 @@ bool GainsByUnfolding(const ProductShape& shape) {
 }
 
 }  // namespace
+
+void TurnOffCorrections() { corrects = false; }
 
 ExactSums::ExactSums(SumMethod method) : method_(method) {
   // Settles the vector width, on which our own packed layouts depend.
@@ -109,7 +114,7 @@ bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
 
   convolution->Run(input, weights.For(*convolution), sums);
   // oneDNN's int32 results pass through float32.
-  if (weights.rows().sum_bound >= 1 << 24 &&
+  if (corrects && weights.rows().sum_bound >= 1 << 24 &&
       !cpu::SurvivedFloat({sums, static_cast<size_t>(positions * tile.channels())})) {
     return false;
   }

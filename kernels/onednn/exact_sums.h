@@ -41,6 +41,10 @@ struct SumDescription {
   std::string exactness;
 };
 
+// For measuring what exactness costs, and nothing else: from here on, sums may be WRONG without
+// VNNI. Call it before other threads run kernels.
+void TurnOffCorrections();
+
 class ExactSums {
  public:
   explicit ExactSums(SumMethod method);

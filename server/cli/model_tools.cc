@@ -92,6 +92,9 @@ CommandAction DefineBench(CLI::App& command) {
   AddCounts(command, "--batch", options->batches, kMaxBatch,
             "Requests that a worker runs at once; by default 1,16");
   AddReal(command, "--seconds", options->seconds, 3600, "How long to time each combination");
+  command.add_flag(
+      "--uncorrected", options->uncorrected,
+      "Let sums saturate, as other engines do without VNNI, to see what exactness costs");
   command.add_flag("--json", options->json, "Print JSON");
   return [options] { return Print(Bench(*options)); };
 }

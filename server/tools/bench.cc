@@ -1,6 +1,7 @@
 #include "server/tools/bench.h"
 
 #include "absl/strings/str_format.h"
+#include "kernels/onednn/exact_sums.h"
 #include "kernels/parallel.h"
 #include "server/core/cpu_count.h"
 #include "server/tools/report.h"
@@ -70,6 +71,7 @@ std::string FormatText(const Json& report) {
 
 absl::StatusOr<std::string> Bench(const BenchOptions& options) {
   SetKernelThreads(1);
+  if (options.uncorrected) onednn::TurnOffCorrections();
   ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.workload));
   Json report = StartReport(options.workload, workload);
   report["usable_cpus"] = UsableCpus();
