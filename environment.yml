@@ -28,6 +28,7 @@ dependencies:
   - python=3.12
   - pip
   # Linters
-  - clang-tools
+  - clang-tools=22
+  - clang-22  # Its built-in headers, which clang-tidy needs.
   - buf
   - shellcheck
