@@ -13,7 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path.cwd()
-SETTINGS = [ROOT / ".clang-tidy", ROOT / "environment.yml"]
+TIDY_VERSION = subprocess.check_output(["clang-tidy", "--version"])
+# Clang has no omp.h of its own here.
+GCC_HEADERS = subprocess.check_output([os.environ["CXX"], "-print-file-name=include"], text=True)
 
 
 def fingerprint(build: Path, unit: dict[str, str]) -> str:
@@ -21,8 +23,8 @@ def fingerprint(build: Path, unit: dict[str, str]) -> str:
     target = os.path.relpath(build / unit["output"], build)
     listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps", target], text=True)
     included = [Path(os.path.normpath(build / line.strip())) for line in listing.splitlines()[1:]]
-    digest = hashlib.sha256(unit["command"].replace(str(ROOT), "").encode())
-    for path in [*SETTINGS, Path(unit["file"]), *included]:
+    digest = hashlib.sha256(TIDY_VERSION + unit["command"].replace(str(ROOT), "").encode())
+    for path in [ROOT / ".clang-tidy", Path(unit["file"]), *included]:
         if path.is_relative_to(ROOT) and path.is_file():
             digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -33,6 +35,7 @@ def check(build: Path, cache: Path, unit: dict[str, str]) -> bool:
     if passed.exists():
         return True
     command = ["clang-tidy", "-p", str(build), "--quiet", unit["file"]]
+    command.append(f"--extra-arg=-idirafter{GCC_HEADERS.strip()}")
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     print(result.stdout if result.returncode else os.path.relpath(unit["file"]), flush=True)
     if result.returncode == 0:
