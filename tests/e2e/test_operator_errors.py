@@ -75,7 +75,7 @@ VALID = {
 
 
 # fmt: off
-@pytest.mark.parametrize(("name", "change", "message"), [
+MISTAKES = [
     ("UniformQuantize", {"scales": np.nan}, "quantization.scales has nan, but must be positive"),
     ("UniformQuantize", {"scales": [1]}, "scales has shape [1], but must be a scalar"),
     ("UniformQuantize", per_axis("", 1, 1), "scales has 1 entries, but must have one for each"),
@@ -113,8 +113,11 @@ VALID = {
     ("ConvInteger", {"shape": {"height": 6}}, "but shape says that they must be [1,4,6,5]"),
     ("ConvInteger", {"shape": {"stride_width": 0}}, "shape.stride_width is 0, but must be from 1"),
     ("ConvInteger", {"shape": {"dilation_width": 3}}, "more than the padded input's 5"),
-])
+]
 # fmt: on
+
+
+@pytest.mark.parametrize(("name", "change", "message"), MISTAKES)
 def test_an_invalid_call_is_explained(sdk, name, change, message):
     operator = getattr(sdk.raw_ops, name)
     operator(**VALID[name])
@@ -133,7 +136,7 @@ def test_a_huge_result_is_refused_before_it_is_allocated(sdk):
 
 @pytest.mark.parametrize("name", [*GENERATORS, *FUSED])
 def test_a_damaged_call_gets_an_answer_or_a_refusal(sdk, name):
-    refused = 0
+    refusals = {}
     for seed in range(40):
         cases = Cases(seed)
         keywords = cases.draw(name) if name in GENERATORS else fused_call(name, seed)
@@ -148,41 +151,58 @@ def test_a_damaged_call_gets_an_answer_or_a_refusal(sdk, name):
         try:
             getattr(sdk.raw_ops, name)(**keywords)
         except octavo.Error as error:
-            refused += 1
-            code = error.code
-            assert code in (INVALID, EXHAUSTED), f"seed {seed}: {error}"
-    assert refused >= 10
+            refusals[seed] = error
+    assert len(refusals) >= 10
+    assert not {seed: e for seed, e in refusals.items() if e.code not in (INVALID, EXHAUSTED)}
 
 
 X = 'x { tensor { type: DATA_TYPE_FLOAT32 data: "1234" } }'
 DYNAMIC = f"dynamic_quantize_linear {{ {X} }}"
 
 
-# fmt: off
-@pytest.mark.parametrize(("text", "message"), [
-    ("", "one of operation, program and handle is required"),
-    ("operation {}", "kind must be an operator"),
-    ("operation { uniform_quantize {} }", "UniformQuantize: input is required"),
-    (f"operation {{ {DYNAMIC.replace('1234', '123')} }}", "x: data has 3 bytes, but float32[] takes"),
-    (f"operation {{ {DYNAMIC.replace('data:', 'shape: -1 data:')} }}", "DynamicQuantizeLinear: x: "),
-    (f"operation {{ {DYNAMIC.replace('DATA_TYPE_FLOAT32', '77')} }}", "x: type is 77"),
-    (f"operation {{ dynamic_quantize_linear {{ {X} axis: 0 }} }}", "axis is set, but this operator"),
-    (f'operation {{ {DYNAMIC} outputs: "y" }}', "only an operation in a program"),
-    (f'operation {{ {DYNAMIC} }} inputs {{ key: "x" }}', "carries its own tensors"),
-    ('program { outputs: "y" }', "the program has no operations"),
-    (f'program {{ operations {{ {DYNAMIC} }} outputs: "y" }}', "output 'y' must name"),
-    (f'program {{ operations {{ {DYNAMIC} outputs: ["y", "y"] }} outputs: "y" }}', "must be new"),
-    ('program { operations { dynamic_quantize_linear { x { name: "y" } } outputs: "y" } '
-     'outputs: "y" }', "operation 0, DynamicQuantizeLinear: x: 'y' must name an input or an earlier"),
-])
-# fmt: on
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "one of operation, program and handle is required"),
+        ("operation {}", "kind must be an operator"),
+        ("operation { uniform_quantize {} }", "UniformQuantize: input is required"),
+        (
+            f"operation {{ {DYNAMIC.replace('1234', '123')} }}",
+            "x: data has 3 bytes, but float32[] takes",
+        ),
+        (
+            f"operation {{ {DYNAMIC.replace('data:', 'shape: -1 data:')} }}",
+            "DynamicQuantizeLinear: x: ",
+        ),
+        (f"operation {{ {DYNAMIC.replace('DATA_TYPE_FLOAT32', '77')} }}", "x: type is 77"),
+        (
+            f"operation {{ dynamic_quantize_linear {{ {X} axis: 0 }} }}",
+            "axis is set, but this operator",
+        ),
+        (f'operation {{ {DYNAMIC} outputs: "y" }}', "only an operation in a program"),
+        (f'operation {{ {DYNAMIC} }} inputs {{ key: "x" }}', "carries its own tensors"),
+        ('program { outputs: "y" }', "the program has no operations"),
+        (f'program {{ operations {{ {DYNAMIC} }} outputs: "y" }}', "output 'y' must name"),
+        (
+            f'program {{ operations {{ {DYNAMIC} outputs: ["y", "y"] }} outputs: "y" }}',
+            "must be new",
+        ),
+        (
+            'program { operations { dynamic_quantize_linear { x { name: "y" } } outputs: "y" } '
+            'outputs: "y" }',
+            "operation 0, DynamicQuantizeLinear: x: 'y' must name an input or an earlier",
+        ),
+    ],
+)
 def test_a_request_that_no_sdk_would_make_is_explained(embedded_server, text, message):
     request = text_format.Parse(text, message_class("octavo.v1.RunRequest")())
     assert message in _refusal(embedded_server, request)
 
 
 def test_a_field_from_a_newer_protocol_is_refused(embedded_server):
-    request = text_format.Parse(f"operation {{ {DYNAMIC} }}", message_class("octavo.v1.RunRequest")())
+    request = text_format.Parse(
+        f"operation {{ {DYNAMIC} }}", message_class("octavo.v1.RunRequest")()
+    )
     request.operation.dynamic_quantize_linear.MergeFromString(bytes([15 << 3, 1]))
     assert "LinearConversion has field number 15" in _refusal(embedded_server, request)
 

@@ -1,6 +1,6 @@
 """Seeded random calls of TensorFlow's uniform operators, as keywords of tf.raw_ops.
 
-With `portable`, a call stays clear of what docs/operators.md lists as differences from TensorFlow.
+With `portable`, a call has only forms that TensorFlow runs, and integers that float32 holds.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,5 +1,6 @@
 """How both clients connect."""
 
+import functools
 import json
 import time
 from dataclasses import dataclass, field
@@ -87,13 +88,14 @@ class BaseClient:
         self.timeout = timeout
         self._headers = _headers(token)
         self._channel = _open_channel(api, address, tls)
+        self._method = functools.cache(self._channel.unary_unary)
         self._closed = False
 
     def _start(self, call: Call[Any], timeout: float | None) -> Any:
         """Gives the bytes of the reply or, with asyncio, an awaitable of them."""
         if self._closed:
             raise Error(grpc.StatusCode.CANCELLED, "the client is closed")
-        return self._channel.unary_unary(call.path)(
+        return self._method(call.path)(
             call.request.SerializeToString(),
             timeout=self.timeout if timeout is None else timeout,
             metadata=self._headers,
