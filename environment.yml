@@ -25,6 +25,7 @@ dependencies:
   - gtest=1.18
   - benchmark
   - grpcurl
+  - go-nocgo>=1.24
   - python=3.12
   - pip
   # Linters

@@ -1,0 +1,45 @@
+"""Runs the Go SDK's own tests and its example, and uses it from a module outside the checkout."""
+
+import os
+import re
+import subprocess
+
+import octavo
+from harness import BINARY, ROOT
+from octavo._program import operator_call
+from uniform_cases import GENERATORS, Cases
+
+MODULE = ROOT / "client/go"
+
+
+def go(*arguments, cwd=MODULE, **variables):
+    environment = os.environ | {"OCTAVO": str(BINARY.resolve())} | variables
+    result = subprocess.run(
+        ["go", *arguments], cwd=cwd, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_its_own_tests_pass_and_it_gets_the_bytes_that_python_does(sdk, tmp_path):
+    for name in GENERATORS:
+        for seed in range(5):
+            keywords, path = Cases(seed).draw(name), tmp_path / f"{name}-{seed}"
+            request = operator_call(vars(octavo.RawOps)[name], keywords).request
+            path.with_suffix(".request").write_bytes(request.SerializeToString())
+            path.with_suffix(".reply").write_bytes(getattr(sdk.raw_ops, name)(**keywords).tobytes())
+    report = go("test", "-count=1", "-timeout=100s", "-v", ".", RECORDED_CALLS=str(tmp_path))
+    assert "--- PASS: TestRecordedCallsGiveTheSameBytes" in report
+
+
+def test_the_example_reads_a_seven(embedded_server):
+    assert go("run", "./examples/classify", "-address", embedded_server.grpc) == "7\n"
+
+
+def test_the_manuals_program_runs_in_an_outside_module(embedded_server, tmp_path):
+    (source,) = re.findall(r"```go\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)
+    (tmp_path / "main.go").write_text(source.replace("127.0.0.1:8001", embedded_server.grpc))
+    go("mod", "init", "outside", cwd=tmp_path)
+    go("mod", "edit", f"-replace=octavo={MODULE}", cwd=tmp_path)
+    go("mod", "tidy", cwd=tmp_path)
+    assert go("run", ".", cwd=tmp_path) == "[-4 510]\n"
