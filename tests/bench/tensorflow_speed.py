@@ -1,8 +1,8 @@
 """Times prepared operators against TensorFlow's, on one thread and ResNet-50's shapes.
 
 A uniform operator is timed as a whole call of the Python SDK. A fused one is timed by the server's
-compute histogram. TensorFlow runs a graph with constant weights, in this process, and the time of an
-empty run is taken off its figures. The two sides alternate, and each figure is a median of rounds.
+compute histogram. TensorFlow runs a graph with constant weights, in this process, and the time of
+an empty run is taken off its figures. The two sides alternate, and each figure is a median.
 """
 
 import argparse

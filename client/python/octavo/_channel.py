@@ -72,10 +72,10 @@ def _open_channel(api: Any, address: str, tls: Tls | None) -> Any:
 
 
 def _headers(token: str | None) -> tuple[tuple[str, str], ...]:
-    """Ignores the line ending that a token read from a file has."""
+    """Ignores the byte order mark and line ending that a token read from a file may have."""
     if token is None:
         return ()
-    token = token.strip()
+    token = token.removeprefix("\ufeff").strip()
     if not (token.isascii() and token.isprintable()):
         raise invalid("token must be one line of printable ASCII")
     return (("authorization", f"Bearer {token}"),)
