@@ -58,11 +58,12 @@ class FusedLowering {
   absl::Status ApplyRanges(Ranges::Attributes attributes, const RangeSymbols& input,
                            const RangeSymbols& weights, ValueId weight_sums = kOmitted) {
     attributes.int32_result = form_.output == kInt32;
-    ABSL_ASSIGN_OR_RETURN(const std::vector<ValueId> values,
-                          builder_.AddOrFold(std::make_shared<Ranges>(attributes),
-                                             {input.min.id, input.max.id, weights.min.id,
-                                              weights.max.id, bias.id, weight_sums},
-                                             Ranges::kOutputCount));
+    ABSL_ASSIGN_OR_RETURN(
+        const std::vector<ValueId> values,
+        builder_.AddOrFold(std::make_shared<Ranges>(attributes),
+                           {builder_.FixForEachPlan(input.min), builder_.FixForEachPlan(input.max),
+                            weights.min.id, weights.max.id, bias.id, weight_sums},
+                           Ranges::kOutputCount));
     step = values[Ranges::kStep];
     if (attributes.int32_result || bias.type == kInt32 || weight_sums != kOmitted) {
       inputs[Product::kIntegerBias] = values[Ranges::kIntegerBias];
@@ -109,7 +110,7 @@ absl::StatusOr<ValueId> ColumnSums(OperationBuilder& builder, ValueId matrix) {
 // The height and width entries of [1, height, width, 1].
 absl::StatusOr<Shape> ReadSpatial(const google::protobuf::RepeatedField<int64_t>& list,
                                   std::string_view field, bool may_be_empty) {
-  ABSL_ASSIGN_OR_RETURN(const Shape values, ReadList(list, field, 4, 1, may_be_empty));
+  ABSL_ASSIGN_OR_RETURN(Shape values, ReadList(list, field, 4, 1, may_be_empty));
   if (values.empty()) return values;
   if (values[0] == 1 && values[3] == 1) return Shape{values[1], values[2]};
   return Invalid(field, " is ", FormatShape(values), ", but must be [1, height, width, 1]");

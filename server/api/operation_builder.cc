@@ -16,6 +16,19 @@
 namespace octavo {
 namespace {
 
+// Larger results are left to the passes, which keep to a budget.
+constexpr size_t kMaxFoldedBytes = 64 << 10;
+
+// Gives its input unchanged, and makes the planner treat it as a constant.
+class PlanTimeOp final : public Op {
+ public:
+  std::string_view name() const override { return "PlanTime"; }
+  OpTraits traits() const override { return {.constant_inputs = Inputs(0), .view = true}; }
+  absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
+    return TensorInfos{inputs[0]};
+  }
+};
+
 absl::Status CheckType(std::string_view what, DataType type, OperationBuilder::Types choices) {
   if (std::ranges::find(choices, type) != choices.end()) return absl::OkStatus();
   return Invalid(what, " is ", type, ", but must be ", absl::StrJoin(choices, " or "));
@@ -105,15 +118,25 @@ absl::StatusOr<std::vector<ValueId>> OperationBuilder::AddOrFold(OpPtr op,
                                                                  std::vector<ValueId> inputs,
                                                                  size_t outputs) {
   Graph& graph = scope_.graph;
-  if (std::ranges::any_of(inputs,
-                          [&](ValueId id) { return id != kOmitted && !graph.constant(id); })) {
-    return graph.AddNode(std::move(op), std::move(inputs), source_, outputs);
+  const Operands operands = graph.OperandsOf({.inputs = inputs});
+  const auto is_known = [](const Operand& input) {
+    return !input.present || input.constant != nullptr;
+  };
+  if (std::ranges::all_of(operands, is_known)) {
+    ABSL_ASSIGN_OR_RETURN(const TensorInfos infos, op->Infer(operands));
+    if (TotalBytes(infos) <= kMaxFoldedBytes) {
+      ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, Evaluate(*op, operands, infos));
+      std::vector<ValueId> ids;
+      for (Tensor& result : results) ids.push_back(graph.AddConstant(std::move(result)));
+      return ids;
+    }
   }
-  ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results,
-                        Evaluate(*op, graph.OperandsOf({.inputs = std::move(inputs)})));
-  std::vector<ValueId> ids;
-  for (Tensor& result : results) ids.push_back(graph.AddConstant(std::move(result)));
-  return ids;
+  return graph.AddNode(std::move(op), std::move(inputs), source_, outputs);
+}
+
+ValueId OperationBuilder::FixForEachPlan(const Symbol& symbol) {
+  if (scope_.per_call.empty()) return symbol.id;
+  return Add(std::make_shared<PlanTimeOp>(), {symbol.id});
 }
 
 absl::StatusOr<std::vector<ValueId>> OperationBuilder::AddStandard(std::string type,

@@ -134,6 +134,15 @@ def test_a_huge_result_is_refused_before_it_is_allocated(sdk):
     assert failure.value.code == EXHAUSTED
 
 
+def test_an_empty_constant_cannot_ask_for_huge_tables(sdk):
+    program, name = octavo.Program(), "UniformQuantizedDotHybrid"
+    empty = {"lhs": ones(2**30, 0, dtype="f4"), "rhs": ones(0, 1)}
+    program.output("y", getattr(program.raw_ops, name)(**VALID[name] | empty))
+    with pytest.raises(octavo.Error, match="the limit is") as failure:
+        sdk.prepare(program)
+    assert failure.value.code == EXHAUSTED
+
+
 @pytest.mark.parametrize("name", [*GENERATORS, *FUSED])
 def test_a_damaged_call_gets_an_answer_or_a_refusal(sdk, name):
     refusals = {}

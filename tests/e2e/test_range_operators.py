@@ -144,3 +144,11 @@ def test_quantize_rounds_ties_as_told(sdk):
             input=x, min_range=-128, max_range=127, T="qint8", mode="SCALED", round_mode=round_mode
         )
         assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("name", [FUSED[1], FUSED[-1]])
+def test_equal_weights_serve_calls_with_different_input_ranges(sdk, name):
+    keywords = fused_call(name, 0)
+    for top in (1.0, 2.5, 1.0):
+        keywords["max_a" if "MatMul" in name else "max_input"] = top
+        assert_follows_definition(getattr(sdk.raw_ops, name)(**keywords)[0], name, keywords, top)
