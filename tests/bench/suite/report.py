@@ -1,0 +1,156 @@
+"""Turns the saved parts into Markdown."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import plots
+import targets
+from targets import TITLES, Row
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def brief(row: Row) -> str:
+    return str(json.loads(json.dumps(row), parse_float=lambda text: float(number(float(text)))))
+
+
+def table(rows: Iterable[Mapping[str, object]]) -> str:
+    """Each row maps the headings to its cells."""
+    rows = list(rows)
+    if not rows:
+        return ""
+    lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    cells = ([number(c) if isinstance(c, float) else str(c) for c in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def _engine_cells(row: Row) -> Row:
+    cells = {"Model": TITLES[row["model"]], "Batch": row["batch"], "Threads": row["threads"]}
+    for name, ms in row["ms"].items():
+        ratio = "" if name == "octavo" else f" ({targets.speedup(row, name):.2f}x)"
+        cells[TITLES[name]] = number(ms) + ratio
+    return cells | {"Error of each": " / ".join(f"{each:.1%}" for each in row["error"].values())}
+
+
+def _exactness_cells(row: Row) -> Row:
+    exact, uncorrected = row["ms"]["exact"], row["ms"]["uncorrected"]
+    return {
+        "Model": TITLES[row["model"]],
+        "Batch": row["batch"],
+        "Exact": exact,
+        "Uncorrected": uncorrected,
+        "Cost": f"{exact / uncorrected:.2f}x",
+    }
+
+
+def _kernel_cells(row: Row) -> Row:
+    headings = {"octavo": "Octavo", "onednn": "Bare oneDNN", "int16": "In int16", "peak": "CPU"}
+    return {"Kernel": row["kernel"]} | {
+        heading: row["gops"].get(name, "") for name, heading in headings.items()
+    }
+
+
+def _server_cells(row: Row) -> Row:
+    return {
+        "Model": TITLES[row["model"]],
+        "Clients": row["clients"],
+        "Server": TITLES[row["server"]],
+        "Max batch": row["max_batch"] or "default",
+        "OK/s": row["per_second"],
+        "p50 ms": row["p50_ms"],
+        "p99 ms": row["p99_ms"],
+        "CPU ms per request": row["cpu_ms_per_request"],
+        "Resident MB": row["resident_mb"],
+        "ghz CPU": f"{row['ghz_cpu']:.0%}" + (" (the limit)" if row["ghz_limited"] else ""),
+        "OK / failed": f"{row['ok']} / {row['failed']}",
+        "Error": f"{row['error']:.1%}",
+    }
+
+
+def _memory_cells(row: Row) -> Row:
+    return {
+        "Server": TITLES[row["server"]],
+        "When ready": row["ready_mb"],
+        "After 32 clients": row["loaded_mb"],
+        "Peak": row["peak_mb"],
+    }
+
+
+def _scaling_cells(row: Row) -> Row:
+    seconds, mb = (" to ".join(map(number, row[key])) for key in ("seconds", "mb"))
+    return {"Growth": row["growth"], "Seconds": seconds, "MB": mb}
+
+
+SECTIONS: dict[str, tuple[str, str, Callable[[Row], Row]]] = {
+    "engines": (
+        "Engines",
+        "Milliseconds per batch, and a peer's time over Octavo's. An error is the distance from "
+        "onnxruntime's unoptimized answer, relative to its norm.",
+        _engine_cells,
+    ),
+    "exactness": ("Cost of exactness", "Milliseconds per batch, on one thread.", _exactness_cells),
+    "kernels": ("Kernels", "GOPS on one thread.", _kernel_cells),
+    "servers": (
+        "Servers",
+        "A server has one CPU, and ghz another. A peer's max batch is the fastest of those tried. "
+        "With under 100 replies, p99 is close to the slowest one.",
+        _server_cells,
+    ),
+    "memory": ("Memory", "Resident MB of all processes, with ResNet-50 on 2 CPUs.", _memory_cells),
+    "scaling": (
+        "Ten times the work",
+        "Memory is above that of a server with the embedded model: the peak for requests, and the "
+        "resident size for models.",
+        _scaling_cells,
+    ),
+}
+PLOTS = {
+    "engines": ("time-per-model.svg", "Time per model", plots.time_per_model),
+    "servers": (
+        "latency-throughput.svg",
+        "Latency against throughput",
+        plots.latency_against_throughput,
+    ),
+}
+
+
+def _provenance(parts: Mapping[str, Row]) -> Iterator[str]:
+    """Parts may come from several runs, so each run is named."""
+    for started, run in targets.grouped(
+        [p | {"name": n} for n, p in parts.items()], "started"
+    ).items():
+        machine = run[0]["machine"]
+        yield (
+            f"- {', '.join(part['name'] for part in run)}: {started}, {machine['cpu']} "
+            f"({machine['isa']}), {machine['cpus']} CPUs, `--length {run[0]['length']:g} --rounds "
+            f"{run[0]['rounds']}`, `{' '.join(machine['peers'])}`"
+        )
+    for name, part in parts.items():
+        if part["failure"]:
+            yield f"- **{name} failed**, so its rows are incomplete: {part['failure']!r}"
+        for peer, reason in part["absent_peers"].items():
+            yield f"- **{name} ran without {TITLES[peer]}**: {reason!r}"
+
+
+def write(parts: Mapping[str, Row], folder: Path) -> str:
+    """Writes report.md and its plots, and returns the table of targets."""
+    rows = {name: part["rows"] for name, part in parts.items()}
+    isa = next(iter(parts.values()))["machine"]["isa"]
+    verdicts = table(
+        {"Measure": measure, "Target": target, "Measured": measured}
+        | {"Result": "met" if met else "**missed**"}
+        for measure, target, measured, met in targets.judge(rows, isa)
+    )
+    blocks = ["# Benchmark", "\n".join(_provenance(parts)), "## Targets", verdicts]
+    for name, (heading, caption, cells) in SECTIONS.items():
+        if rows.get(name):
+            blocks += [f"## {heading}", caption, table(map(cells, rows[name]))]
+            if name in PLOTS:
+                file, title, plot = PLOTS[name]
+                plot(rows[name], folder / file)
+                blocks.append(f"![{title}]({file})")
+    (folder / "report.md").write_text("\n\n".join(blocks) + "\n")
+    return verdicts

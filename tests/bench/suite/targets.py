@@ -1,0 +1,148 @@
+"""The speed targets, and how the saved rows of each part measure up to them."""
+
+import statistics
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+Row = dict[str, Any]
+
+TITLES = {
+    "resnet50": "ResNet-50",
+    "mobilenetv2": "MobileNetV2",
+    "minilm:16": "MiniLM, 16 tokens",
+    "minilm:128": "MiniLM, 128 tokens",
+    "mlp": "Wide MLP",
+    "embedded": "Embedded model",
+    "octavo": "Octavo",
+    "onnxruntime": "onnxruntime",
+    "onnxruntime-precise": "onnxruntime, exact",
+    "openvino": "OpenVINO",
+    "triton": "Triton",
+    "mlserver": "MLServer",
+}
+
+
+class Verdict(NamedTuple):
+    measure: str
+    target: str
+    measured: str
+    met: bool
+
+
+def at_least(measure: str, target: float, ratio: float, note: str = "") -> Verdict:
+    return Verdict(measure, f"at least {target:g}x", f"{ratio:.2f}x{note}", ratio >= target)
+
+
+def at_most(measure: str, target: float, ratio: float, note: str = "") -> Verdict:
+    return Verdict(measure, f"at most {target:g}x", f"{ratio:.2f}x{note}", ratio <= target)
+
+
+def grouped(rows: list[Row], key: str) -> dict[Any, list[Row]]:
+    groups: dict[Any, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row[key], []).append(row)
+    return groups
+
+
+def speedup(row: Row, peer: str) -> float:
+    return row["ms"][peer] / row["ms"]["octavo"]
+
+
+def _mean_speedup(rows: list[Row], peer: str) -> float:
+    return statistics.geometric_mean(speedup(row, peer) for row in rows)
+
+
+def _worst_speedup(measure: str, target: float, rows: list[Row], peer: str) -> Verdict:
+    worst = min(rows, key=lambda row: speedup(row, peer))
+    note = (
+        f" at worst ({TITLES[worst['model']]}, batch {worst['batch']}, threads {worst['threads']});"
+        f" met in {sum(speedup(row, peer) >= target for row in rows)} of {len(rows)} cases;"
+        f" geometric mean {_mean_speedup(rows, peer):.2f}x"
+    )
+    return at_least(measure, target, speedup(worst, peer), note)
+
+
+def _engines(rows: list[Row], vnni: bool) -> Iterator[Verdict]:
+    measure = "Engine against default onnxruntime, every model"
+    yield _worst_speedup(measure, 1.2 if vnni else 1, rows, "onnxruntime")
+    if not vnni:
+        measure = "Engine against onnxruntime's exact mode, every model"
+        yield _worst_speedup(measure, 1.5, rows, "onnxruntime-precise")
+    yield at_least("Engine against OpenVINO, geometric mean", 1, _mean_speedup(rows, "openvino"))
+    yield _worst_speedup("Engine against OpenVINO, every model", 0.85, rows, "openvino")
+
+
+def _exactness(rows: list[Row]) -> Iterator[Verdict]:
+    for model, group in grouped(rows, "model").items():
+        cost = max(row["ms"]["exact"] / row["ms"]["uncorrected"] for row in group)
+        target = 1.1 if model == "resnet50" else 1.25
+        yield at_most(f"Cost of exactness: {TITLES[model]}", target, cost, " at worst")
+
+
+def _servers(rows: list[Row]) -> Iterator[Verdict]:
+    """Compares each server's best throughput, and p99 with as many clients as the peer had."""
+    for model, group in grouped(rows, "model").items():
+        ours = {row["clients"]: row for row in group if row["server"] == "octavo"}
+        if not (peers := [row for row in group if row["server"] != "octavo"]):
+            continue
+        best, peer = (
+            max(each, key=lambda row: row["per_second"]) for each in (ours.values(), peers)
+        )
+        ratio = best["per_second"] / peer["per_second"]
+        p99 = ours[peer["clients"]]["p99_ms"] / peer["p99_ms"]
+        cpu = best["cpu_ms_per_request"] / peer["cpu_ms_per_request"]
+        target = 3 if model == "embedded" else 1.2
+        limited = [TITLES[row["server"]] for row in (best, peer) if row["ghz_limited"]]
+        yield Verdict(
+            f"Served throughput against the best peer: {TITLES[model]}",
+            f"at least {target:g}x, with no worse p99",
+            f"{ratio:.2f}x {TITLES[peer['server']]}'s, with {p99:.2f}x its p99 and {cpu:.2f}x its"
+            " CPU per request" + (f"; ghz limited {' and '.join(limited)}" if limited else ""),
+            ratio >= target and p99 <= 1,
+        )
+
+
+def _memory(rows: list[Row]) -> Iterator[Verdict]:
+    sizes = {TITLES[row["server"]]: row["loaded_mb"] for row in rows}
+    measured = ", ".join(f"{name} {mb:.0f} MB" for name, mb in sizes.items())
+    ours = sizes.pop("Octavo")
+    measure = "Resident memory serving ResNet-50 on 2 workers"
+    yield Verdict(measure, "under 200 MB", f"{ours:.0f} MB", ours < 200)
+    if sizes:
+        yield Verdict(measure, "under each peer's", measured, ours < min(sizes.values()))
+
+
+def _scaling(rows: list[Row]) -> Iterator[Verdict]:
+    for row in rows:
+        time, memory = (row[key][1] / row[key][0] for key in ("seconds", "mb"))
+        measured = f"{time:.1f}x the time, {memory:.1f}x the memory"
+        yield Verdict(row["growth"], "at most 10x each", measured, max(time, memory) <= 10)
+
+
+def judge(rows: Mapping[str, list[Row]], isa: str) -> Iterator[Verdict]:
+    """`rows` is by part. A part that has none gives no verdict."""
+    vnni = "VNNI" in isa or "AMX" in isa
+    if rows.get("engines"):
+        yield from _engines(rows["engines"], vnni)
+    if not vnni:
+        yield from _exactness(rows.get("exactness", []))
+    for row in rows.get("overhead", []):
+        note = f" ({row['served']:.1f} against {row['engine']:.1f} a second)"
+        measure = "Served ResNet-50 throughput against the engine's"
+        yield at_least(measure, 0.9, row["served"] / row["engine"], note)
+    yield from _servers(rows.get("servers", []))
+    for row in rows.get("batching", []):
+        note = f" ({row['on']:.0f} against {row['off']:.0f} a second)"
+        measure = "Batching on against off, wide MLP, 32 clients"
+        yield at_least(measure, 4, row["on"] / row["off"], note)
+    for row in rows.get("lone", []):
+        request, compute, live = (1e3 * row[f"{key}_ms"] for key in ("request", "compute", "live"))
+        note = f" ({request:.0f} less {compute:.0f}, against {live:.0f} µs)"
+        measure = "A lone request to the embedded model, less its compute, against ServerLive"
+        yield at_most(measure, 1.5, (request - compute) / live, note)
+    if rows.get("memory"):
+        yield from _memory(rows["memory"])
+    for row in rows.get("start", []):
+        measured = f"{row['ready_s']:.2f} s; first answer at {row['first_answer_s']:.2f} s"
+        yield Verdict("Start to ready, ResNet-50", "under 2 s", measured, row["ready_s"] < 2)
+    yield from _scaling(rows.get("scaling", []))
