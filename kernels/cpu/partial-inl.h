@@ -1,9 +1,9 @@
 // Loops over a length that is not a whole number of vectors, without touching memory past its end.
-#if defined(OCTAVO_KERNELS_CPU_PARTIAL_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef OCTAVO_KERNELS_CPU_PARTIAL_INL_H_
-#undef OCTAVO_KERNELS_CPU_PARTIAL_INL_H_
+#if defined(OCTAVO_KERNELS_CPU_PARTIAL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OCTAVO_KERNELS_CPU_PARTIAL_INL_H
+#undef OCTAVO_KERNELS_CPU_PARTIAL_INL_H
 #else
-#define OCTAVO_KERNELS_CPU_PARTIAL_INL_H_
+#define OCTAVO_KERNELS_CPU_PARTIAL_INL_H
 #endif
 
 #include <cstdint>

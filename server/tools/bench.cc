@@ -16,8 +16,8 @@ struct Result {
   Timing timing;
 };
 
-std::vector<int> Or(const std::vector<int>& given, std::vector<int> omitted) {
-  return given.empty() ? std::move(omitted) : given;
+std::vector<int> Or(const std::vector<int>& given, const std::vector<int>& omitted) {
+  return given.empty() ? omitted : given;
 }
 
 std::vector<Setting> Settings(const BenchOptions& options, int cpus) {

@@ -107,7 +107,7 @@ std::string FormatUnfused(const Json& steps) {
   Rows rows = {{"#", "Not fused", "Why"}};
   for (size_t i = 0; i < steps.size(); ++i) {
     const Json& step = steps[i];
-    if (step["not_fused"] == "") continue;
+    if (step["not_fused"].get<std::string>().empty()) continue;
     rows.push_back({absl::StrCat(i), step["nodes"].empty() ? step["op"] : step["nodes"][0],
                     step["not_fused"]});
   }

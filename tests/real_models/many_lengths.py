@@ -8,6 +8,7 @@ of a new shape.
 
 import argparse
 import time
+from pathlib import Path
 
 import no_telemetry  # noqa: F401
 import numpy as np
@@ -16,6 +17,12 @@ from serving import serve
 
 MODEL = "minilm"
 SHORTEST = 4
+
+
+def clocks(pid: int) -> tuple[float, float]:
+    """Seconds on the wall, and of the server's CPU, which other programs disturb less."""
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return time.perf_counter(), sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
 
 def main() -> None:
@@ -32,16 +39,18 @@ def main() -> None:
     with serve(MODEL, "--workers", 1) as server:
         for served, length in enumerate(lengths, 1):
             request = {name: value[:, :length] for name, value in passage.items()}
-            times = [time.perf_counter()]
+            times = [clocks(server.process.pid)]
             for _ in range(2):
                 server.infer(MODEL, request)
-                times.append(time.perf_counter())
-            first, second = np.diff(times)
+                times.append(clocks(server.process.pid))
+            first, second = np.diff(times, axis=0)
             added_ms.append((first - second) * 1e3)
             if served == 1 or served % 50 == 0:
                 print(f"| {served} | {server.resident_bytes() / 1e6:.1f} |", flush=True)
-    median, p99, most = np.percentile(added_ms, [50, 99, 100])
-    print(f"\nA new shape adds {median:.1f} ms (median), {p99:.1f} (p99), {most:.1f} (most).")
+    print("\n| A new shape adds, ms | Median | p99 | Most |\n| --- | --- | --- | --- |")
+    for clock, added in zip(("Wall", "Server CPU"), np.transpose(added_ms), strict=True):
+        figures = np.percentile(added, [50, 99, 100])
+        print(f"| {clock} |", " | ".join(f"{ms:.1f}" for ms in figures), "|")
 
 
 if __name__ == "__main__":
