@@ -15,9 +15,9 @@ dependencies:
   - libabseil=20260526
   - prometheus-cpp=1.3.0
   - libonnx=1.22
-  - libhwy
-  - cli11
-  - cpp-httplib
+  - libhwy=1.4
+  - cli11=2.7
+  - cpp-httplib=0.43
   - nlohmann_json
   - openssl
   - zlib
