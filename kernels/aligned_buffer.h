@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <memory>
-#include <new>
 
 namespace octavo {
 
@@ -16,10 +16,7 @@ class AlignedBuffer {
 
   // Makes room for `bytes`. Growing discards the contents.
   void Reserve(size_t bytes) {
-    if (data_ != nullptr && bytes <= size_) return;
-    data_.reset();
-    data_.reset(operator new(bytes, std::align_val_t{kAlignment}));
-    size_ = bytes;
+    if (data_ == nullptr || bytes > size_) Grow(bytes);
   }
 
   template <typename T = std::byte>
@@ -30,8 +27,12 @@ class AlignedBuffer {
 
  private:
   struct Release {
-    void operator()(void* data) const { operator delete(data, std::align_val_t{kAlignment}); }
+    void operator()(void* data) const { std::free(data); }
   };
+
+  // Throws std::bad_alloc.
+  void Grow(size_t bytes);
+
   std::unique_ptr<void, Release> data_;
   size_t size_ = 0;
 };

@@ -44,9 +44,9 @@ AlignedBuffer PackDepthwise(const ProductShape& tile, const WeightRows& weights)
 
 // A count of pairs known at compile time keeps the offsets and weights in registers; 0 is any.
 template <int kPairs>
-HWY_NOINLINE void MultiplyBlocks(const int16_t* input, std::span<const int32_t> origins,
-                                 std::span<const int32_t> taps, int64_t channels,
-                                 const int16_t* HWY_RESTRICT packed, int32_t* HWY_RESTRICT sums) {
+HWY_NOINLINE void MultiplyChannels(const int16_t* input, std::span<const int32_t> origins,
+                                   std::span<const int32_t> taps, int64_t channels,
+                                   const int16_t* HWY_RESTRICT packed, int32_t* HWY_RESTRICT sums) {
   const InputTag d;
   const hn::Repartition<int32_t, InputTag> d32;
   const int64_t pairs = kPairs != 0 ? kPairs : std::ssize(taps) / 2;
@@ -87,9 +87,9 @@ void DepthwiseProduct(const ProductShape& tile, const uint8_t* input, const Alig
   FindOrigins(tile, origins);
   FindTapOffsets(tile, taps);
   if (taps.size() % 2 != 0) taps.push_back(taps.back());
-  (taps.size() == 10 ? MultiplyBlocks<5> : MultiplyBlocks<0>)(wide.data<int16_t>(), origins, taps,
-                                                              tile.groups, packed.data<int16_t>(),
-                                                              sums);
+  (taps.size() == 10 ? MultiplyChannels<5> : MultiplyChannels<0>)(wide.data<int16_t>(), origins,
+                                                                  taps, tile.groups,
+                                                                  packed.data<int16_t>(), sums);
 }
 
 }  // namespace octavo::cpu::HWY_NAMESPACE

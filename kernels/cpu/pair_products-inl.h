@@ -12,6 +12,7 @@
 #include <cstring>
 #include <span>
 
+#include "hwy/cache_control.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -48,9 +49,24 @@ HWY_INLINE void Accumulate(hn::Vec<SumTag>& sum, hn::Vec<PairTag> a, hn::Vec<Pai
 #endif
 }
 
-template <int kRows, typename Weight>
+// Large weights come from memory, and the first rows of a panel would wait for them. So the blocks
+// of one panel share the work of fetching the next.
+struct Prefetcher {
+  HWY_INLINE void Step() {
+    hwy::Prefetch(next);
+    next += bytes_per_step;
+  }
+
+  const char* next;
+  int64_t bytes_per_step;
+};
+struct NoPrefetcher {
+  void Step() {}
+};
+
+template <int kRows, typename Weight, typename Fetcher>
 HWY_INLINE void MultiplyBlock(const PairRows& rows, int64_t first, const Weight* panel,
-                              int64_t columns, int32_t* sums, int64_t stride) {
+                              int64_t columns, int32_t* sums, int64_t stride, Fetcher& fetcher) {
   const SumTag d;
   hn::Vec<SumTag> left[kRows];
   hn::Vec<SumTag> right[kRows];
@@ -62,13 +78,15 @@ HWY_INLINE void MultiplyBlock(const PairRows& rows, int64_t first, const Weight*
     for (int r = 0; r < kRows; ++r) row[r] = rows.input + rows.origins[first + r] + run;
     const int64_t length = 2 * rows.pairs;
     for (int64_t k = 0; k < length; k += 2, panel += 2 * kPanelColumns) {
+      fetcher.Step();
       const auto left_weights = LoadPairs(panel);
       const auto right_weights = LoadPairs(panel + kPanelColumns);
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
-        int32_t pair;
+        // As a float, because AMD spends a vector pipe on an integer broadcast.
+        float pair;
         std::memcpy(&pair, row[r] + k, sizeof pair);
-        const auto inputs = hn::BitCast(PairTag(), hn::Set(d, pair));
+        const auto inputs = hn::BitCast(PairTag(), hn::Set(hn::ScalableTag<float>(), pair));
         Accumulate(left[r], inputs, left_weights);
         Accumulate(right[r], inputs, right_weights);
       }
@@ -87,18 +105,33 @@ HWY_INLINE void MultiplyBlock(const PairRows& rows, int64_t first, const Weight*
   }
 }
 
-// Writes the first `columns` columns, at most a panel's, of `count` rows that are `stride` apart.
-template <typename Weight>
-HWY_NOINLINE void MultiplyPanel(const PairRows& rows, int64_t count, const Weight* panel,
-                                int64_t columns, int32_t* sums, int64_t stride) {
+template <typename Weight, typename Fetcher>
+HWY_NOINLINE void MultiplyBlocks(const PairRows& rows, int64_t count, const Weight* panel,
+                                 int64_t columns, int32_t* sums, int64_t stride, Fetcher fetcher) {
   int64_t row = 0;
   // Eight rows go better as two blocks of four.
   for (; count - row >= kBlockRows && count - row != 8; row += kBlockRows) {
-    MultiplyBlock<kBlockRows>(rows, row, panel, columns, sums, stride);
+    MultiplyBlock<kBlockRows>(rows, row, panel, columns, sums, stride, fetcher);
   }
-  for (; count - row >= 4; row += 4) MultiplyBlock<4>(rows, row, panel, columns, sums, stride);
-  if (count - row >= 2) MultiplyBlock<2>(rows, row, panel, columns, sums, stride);
-  if (count % 2 != 0) MultiplyBlock<1>(rows, count - 1, panel, columns, sums, stride);
+  for (; count - row >= 4; row += 4)
+    MultiplyBlock<4>(rows, row, panel, columns, sums, stride, fetcher);
+  if (count - row >= 2) MultiplyBlock<2>(rows, row, panel, columns, sums, stride, fetcher);
+  if (count % 2 != 0) MultiplyBlock<1>(rows, count - 1, panel, columns, sums, stride, fetcher);
+}
+
+// Writes the first `columns` columns, at most a panel's, of `count` rows that are `stride` apart.
+template <typename Weight>
+HWY_INLINE void MultiplyPanel(const PairRows& rows, int64_t count, const Weight* panel,
+                              int64_t columns, int32_t* sums, int64_t stride) {
+  const int64_t steps = std::ssize(rows.runs) * rows.pairs;
+  const int64_t blocks = (count + kBlockRows - 1) / kBlockRows;
+  if (blocks > 10 || steps < 32) {
+    return MultiplyBlocks(rows, count, panel, columns, sums, stride, NoPrefetcher());
+  }
+  constexpr int64_t kStepBytes = 2 * kPanelColumns * sizeof(Weight);
+  MultiplyBlocks(rows, count, panel, columns, sums, stride,
+                 Prefetcher{reinterpret_cast<const char*>(panel) + steps * kStepBytes,
+                            (kStepBytes + blocks - 1) / blocks});
 }
 
 // Zero-extends a tile, and clears the element after it, which an odd run reads.

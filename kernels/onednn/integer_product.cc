@@ -20,6 +20,8 @@ namespace {
 // Only padding and dilation far beyond the input come near this.
 constexpr int64_t kMaxTileBytes = int64_t{256} << 20;
 
+constexpr int64_t kSumsPerThread = 8192;
+
 absl::Status CheckTile(const ProductShape& tile) {
   double bytes = static_cast<double>(tile.batch) * std::max<int64_t>(tile.input_channels(), 1);
   for (const WindowAxis& axis : tile.window.axes) bytes *= axis.input;
@@ -79,9 +81,13 @@ class BandRunner {
       if (!IsScaled()) {
         ABSL_RETURN_IF_ERROR(CheckBias(sums, segment.end - segment.begin));
       }
-      cpu::Requantize(sums, segment.end - segment.begin,
-                      (band.first_position + segment.begin) * channels, work_.terms, operands_,
-                      epilogue_);
+      const int64_t first = band.first_position + segment.begin;
+      // Other threads are free only if this is the one band.
+      ParallelFor(segment.end - segment.begin, kSumsPerThread / channels,
+                  [&](int64_t begin, int64_t end) {
+                    cpu::Requantize(sums + begin * channels, end - begin,
+                                    (first + begin) * channels, work_.terms, operands_, epilogue_);
+                  });
     }
     return absl::OkStatus();
   }
