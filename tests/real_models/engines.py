@@ -17,6 +17,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,7 +96,10 @@ def peer(name: str, path: Path, request: Tensors, batch: int, threads: int) -> C
         # It is faster with fixed shapes.
         model.reshape({key: list(value.shape) for key, value in feed.items()})
         settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
-        infer = core.compile_model(model, "CPU", settings).create_infer_request().infer
+        compiled = core.compile_model(model, "CPU", settings)
+        if (granted := compiled.get_property("INFERENCE_NUM_THREADS")) != threads:
+            raise RuntimeError(f"OpenVINO took {granted} threads, not {threads}")
+        infer = compiled.create_infer_request().infer
         call = functools.partial(infer, feed, share_inputs=True, share_outputs=True)
     else:
         session = (oracle.default if name == "onnxruntime" else oracle.precise)(path, threads)
@@ -148,7 +152,9 @@ def main() -> None:
     ratios = []
     for model, threads, batch in itertools.product(options.models, options.threads, options.batch):
         os.sched_setaffinity(0, cpus[-threads:])
-        ratios.append(measure(model, batch, threads, options))
+        # A new process, since OpenVINO keeps to the CPUs that it first saw.
+        with ProcessPoolExecutor(1) as pool:
+            ratios.append(pool.submit(measure, model, batch, threads, options).result())
     means = (f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True))
     print("| Geometric mean | | | |", " | ".join(means), "| |")
 

@@ -1,12 +1,15 @@
 """The parts that time engines and kernels in process."""
 
+import contextlib
 import functools
 import itertools
 import json
+import multiprocessing
 import subprocess
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 import engines
 from cases import CPUS, Row, load_case, pinned, relative_error, take_turns
@@ -46,10 +49,14 @@ def _race(model: str, batch: int, threads: int, options: Namespace) -> Row:
 
 
 def against_engines(options: Namespace) -> Iterator[Row]:
-    for model, threads, batch in itertools.product(options.models, options.threads, options.batch):
-        with pinned(CPUS[-threads:]):
-            race = _race(model, batch, threads, options)
-        yield {"model": model, "batch": batch, "threads": threads, **race}
+    """Each thread count has a process, since OpenVINO keeps to the CPUs that it first saw."""
+    spawn = multiprocessing.get_context("spawn")
+    with contextlib.ExitStack() as stack:
+        pools = {n: stack.enter_context(ProcessPoolExecutor(1, spawn)) for n in options.threads}
+        for model, threads, batch in itertools.product(options.models, pools, options.batch):
+            with pinned(CPUS[-threads:]):
+                race = pools[threads].submit(_race, model, batch, threads, options).result()
+            yield {"model": model, "batch": batch, "threads": threads, **race}
 
 
 def exactness(options: Namespace) -> Iterator[Row]:

@@ -54,7 +54,7 @@ def latency_against_throughput(rows: list[Row], path: Path) -> None:
             axes.plot(rates, p99s, label=TITLES[server], **style)
         axes.set_xlim(0, 1.1 * max(row["per_second"] for row in group))
         axes.set_yscale("log")
-        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
     clients = ", ".join(map(str, grouped(rows, "clients")))
