@@ -2,11 +2,11 @@
 // minimax fits of the relative error.
 //
 // Include this after hwy/foreach_target.h: it is compiled once per target.
-#if defined(OCTAVO_KERNELS_CPU_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef OCTAVO_KERNELS_CPU_MATH_INL_H_
-#undef OCTAVO_KERNELS_CPU_MATH_INL_H_
+#if defined(OCTAVO_KERNELS_CPU_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OCTAVO_KERNELS_CPU_MATH_INL_H
+#undef OCTAVO_KERNELS_CPU_MATH_INL_H
 #else
-#define OCTAVO_KERNELS_CPU_MATH_INL_H_
+#define OCTAVO_KERNELS_CPU_MATH_INL_H
 #endif
 
 #include "hwy/highway.h"
