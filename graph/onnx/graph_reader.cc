@@ -137,11 +137,12 @@ class GraphReader {
       ABSL_ASSIGN_OR_RETURN(call.opset, LoweringOpset(call.type, *opset_));
     }
     for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      const std::string label = Label("attribute", attribute.name());
       absl::StatusOr<AttributeValue> value = TakeAttribute(attribute, external_);
-      if (value.ok() && !call.attributes.emplace(attribute.name(), *std::move(value)).second) {
-        value = Invalid("it is given twice");
+      if (!value.ok()) return WithContext(value.status(), label);
+      if (!call.attributes.emplace(attribute.name(), *std::move(value)).second) {
+        return Invalid(label, " is given twice");
       }
-      ABSL_RETURN_IF_ERROR(WithContext(value.status(), Label("attribute", attribute.name())));
     }
     return AddOperator(graph_, std::move(call));
   }
