@@ -13,7 +13,14 @@ struct ConvAttributes {
   int64_t groups = 1;
   // If stated, the weights must agree with it.
   Shape kernel_shape;
+  // The weights come in RowOrder. Only the integer convolution takes them so.
+  bool weights_are_rows = false;
 };
+
+// Takes weights [output, input, kernel...] to [kernel..., input, output].
+Permutation RowOrder(size_t rank);
+// As [output, input, kernel...], whichever order they come in.
+Shape ConvWeightShape(const ConvAttributes& attributes, const Shape& weights);
 
 // Reads auto_pad, pads, strides and dilations.
 absl::StatusOr<WindowAttributes> ReadWindowAttributes(Attributes& attributes);

@@ -4,6 +4,19 @@
 
 namespace octavo {
 
+Permutation RowOrder(size_t rank) {
+  Permutation order = IdentityPermutation(rank);
+  if (rank < 2) return order;
+  std::swap(order[0], order[1]);
+  std::ranges::rotate(order, order.begin() + 2);
+  return order;
+}
+
+Shape ConvWeightShape(const ConvAttributes& attributes, const Shape& weights) {
+  return attributes.weights_are_rows ? Permute(weights, Inverse(RowOrder(weights.size())))
+                                     : weights;
+}
+
 absl::StatusOr<WindowAttributes> ReadWindowAttributes(Attributes& attributes) {
   WindowAttributes window{.strides = attributes.Ints("strides"),
                           .dilations = attributes.Ints("dilations")};

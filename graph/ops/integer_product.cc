@@ -70,7 +70,9 @@ absl::StatusOr<TensorInfos> IntegerProductOp::Infer(const Operands& inputs) cons
     return Invalid("the input is ", input.type, " and the weights are ", weights.type,
                    ", but each must be uint8 or int8");
   }
-  ABSL_ASSIGN_OR_RETURN(const Extents extents, Resolve(conv_, input.shape, weights.shape));
+  ABSL_ASSIGN_OR_RETURN(
+      const Extents extents,
+      Resolve(conv_, input.shape, conv_ ? ConvWeightShape(*conv_, weights.shape) : weights.shape));
   const Shape& entries = extents.per_entry;
   const Shape& channels = extents.per_channel;
   constexpr DataType kReal = DataType::kFloat32;

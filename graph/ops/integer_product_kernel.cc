@@ -28,16 +28,19 @@ struct Geometry {
   ProductShape shape;
   // A convolution, or matrices that all meet the same weights, are a stack of one.
   MatMulShape stack;
-  bool is_conv = false;
+  bool has_rows = true;
 };
 
 absl::StatusOr<Geometry> ResolveGeometry(const IntegerProductOp& op, const CompileArgs& args) {
   const Shape input = ToModelOrder(args, args.inputs[kInput].shape);
-  const Shape& weights = args.inputs[kWeights].shape;
+  Shape weights = args.inputs[kWeights].shape;
   if (op.conv()) {
+    weights = ConvWeightShape(*op.conv(), weights);
     ABSL_ASSIGN_OR_RETURN(const Window window, ResolveConv(*op.conv(), input, weights));
     const int64_t groups = op.conv()->groups;
-    return Geometry{{input[0], window, groups, weights[1], weights[0] / groups}, {}, true};
+    return Geometry{{input[0], window, groups, weights[1], weights[0] / groups},
+                    {},
+                    op.conv()->weights_are_rows};
   }
   ABSL_ASSIGN_OR_RETURN(const MatMulShape stack, ResolveMatMul(input, weights));
   const ProductShape shape{
@@ -87,7 +90,7 @@ class ProductKernel {
     };
     const ProductShape& shape = geometry_.shape;
     const std::string recipe =
-        absl::StrCat("integer product ", geometry_.is_conv, " ", shape.groups, " ",
+        absl::StrCat("integer product ", geometry_.has_rows, " ", shape.groups, " ",
                      shape.window.axes[2].dilation, " ", shape.window.axes[2].stride);
     ABSL_ASSIGN_OR_RETURN(weights_, cache.Get<WeightStack>({weights, zero_points}, recipe, make));
     return product_.Prepare(weights_->front().get());
@@ -139,7 +142,7 @@ class ProductKernel {
     const ProductShape& shape = geometry_.shape;
     const TensorInfo info{slots_[kWeights].type, {shape.depth(), shape.channels()}};
     Tensor rows = Tensor::View(info, weights + matrix * info.count());
-    if (geometry_.is_conv) {
+    if (!geometry_.has_rows) {
       rows = Tensor::Allocate(info);
       cpu::Transpose(weights, Shape{shape.channels(), shape.group_inputs, shape.window.taps()},
                      Permutation{2, 1, 0}, 1, rows.mutable_data());

@@ -10,6 +10,7 @@
 #include "graph/ops/integer_product.h"
 #include "graph/ops/quantize_linear.h"
 #include "graph/ops/quantized_elementwise.h"
+#include "graph/ops/transpose.h"
 #include "graph/passes/quantized_value.h"
 
 namespace octavo {
@@ -57,6 +58,17 @@ std::optional<ValueId> FindIntegerBias(const Editor& editor, ValueId bias,
   return node->inputs[0];
 }
 
+// What a convolution's weights are transposed from, if that is in the order which it wants.
+std::optional<ValueId> FindRows(const Editor& editor, ValueId weights) {
+  const Node* node = editor.Producer(weights, "Transpose");
+  const size_t rank = editor.info(weights).rank();
+  if (node == nullptr ||
+      static_cast<const TransposeOp&>(*node->op).PermutationFor(rank) != Inverse(RowOrder(rank))) {
+    return std::nullopt;
+  }
+  return node->inputs[0];
+}
+
 void FoldProduct(Editor& editor, Node& node) {
   const auto* conv = dynamic_cast<const ConvOp*>(node.op.get());
   const int weight_rank = static_cast<int>(editor.info(node.inputs[1]).rank());
@@ -85,10 +97,17 @@ void FoldProduct(Editor& editor, Node& node) {
   } else {
     inputs[kBias] = node.input(2);
   }
+  std::optional<ConvAttributes> attributes;
+  if (conv != nullptr) {
+    attributes = conv->attributes();
+    if (const std::optional<ValueId> rows = FindRows(editor, inputs[kWeights])) {
+      attributes->weights_are_rows = true;
+      inputs[kWeights] = *rows;
+    }
+  }
   editor.Replace(node.outputs[0],
                  std::make_shared<IntegerProductOp>(
-                     conv != nullptr ? std::optional(conv->attributes()) : std::nullopt,
-                     Epilogue{.output = {.type = DataType::kFloat32}}),
+                     std::move(attributes), Epilogue{.output = {.type = DataType::kFloat32}}),
                  std::move(inputs));
 }
 

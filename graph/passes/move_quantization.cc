@@ -42,8 +42,12 @@ std::vector<ValueId> TryAddLike(Editor& editor, const Node& node, std::vector<Va
 
 // Such as the Cast to its own type that PyTorch puts after each Quantize.
 bool DropIdentity(Editor& editor, const Node& node) {
-  if ((node.op->name() != "Cast" && !node.op->traits().view) ||
-      editor.info(node.inputs[0]) != editor.info(node.outputs[0])) {
+  const auto* transpose = dynamic_cast<const TransposeOp*>(node.op.get());
+  const bool moves_nothing =
+      transpose != nullptr
+          ? std::ranges::is_sorted(transpose->PermutationFor(editor.info(node.inputs[0]).rank()))
+          : node.op->name() == "Cast" || node.op->traits().view;
+  if (!moves_nothing || editor.info(node.inputs[0]) != editor.info(node.outputs[0])) {
     return false;
   }
   editor.Bypass(node.outputs[0], node.inputs[0]);

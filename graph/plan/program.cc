@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/passes/fold_constants.h"
+#include "graph/passes/store_weight_rows.h"
 #include "graph/plan/executor.h"
 #include "graph/plan/plan_cache.h"
 #include "graph/plan/planner.h"
@@ -63,6 +64,7 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Create(Graph graph,
                                                                const ProgramOptions& options) try {
   onednn::DetectIsa();
   ABSL_RETURN_IF_ERROR(FoldConstants(graph));
+  if (options.fuse) StoreWeightRows(graph);
   return std::shared_ptr<const Program>(
       new Program(std::make_unique<State>(std::move(graph), options)));
 } catch (const std::bad_alloc&) {

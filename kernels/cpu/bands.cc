@@ -171,14 +171,17 @@ void FindOrigins(const ProductShape& tile, std::vector<int32_t>& origins) {
   const int64_t pixel = tile.input_channels();
   origins.resize(tile.positions());
   int32_t* origin = origins.data();
+  const auto add_line = [&origin](int64_t first, int64_t step, int64_t count) {
+    auto next = static_cast<uint32_t>(first);
+    for (const int32_t* end = origin + count; origin != end; next += step) *origin++ = next;
+  };
+  if (tile.window.taps() == 1) return add_line(0, pixel, tile.positions());
   for (int64_t n = 0; n < tile.batch; ++n) {
     for (int64_t d = 0; d < depth.output; ++d) {
       for (int64_t h = 0; h < height.output; ++h) {
         const int64_t line =
             (n * depth.input + d * depth.stride) * height.input + h * height.stride;
-        for (int64_t w = 0; w < width.output; ++w) {
-          *origin++ = static_cast<int32_t>((line * width.input + w * width.stride) * pixel);
-        }
+        add_line(line * width.input * pixel, width.stride * pixel, width.output);
       }
     }
   }

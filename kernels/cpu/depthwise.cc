@@ -87,9 +87,14 @@ void DepthwiseProduct(const ProductShape& tile, const uint8_t* input, const Alig
   FindOrigins(tile, origins);
   FindTapOffsets(tile, taps);
   if (taps.size() % 2 != 0) taps.push_back(taps.back());
-  (taps.size() == 10 ? MultiplyChannels<5> : MultiplyChannels<0>)(wide.data<int16_t>(), origins,
-                                                                  taps, tile.groups,
-                                                                  packed.data<int16_t>(), sums);
+  const auto multiply = taps.size() == 10 ? MultiplyChannels<5> : MultiplyChannels<0>;
+  // Few enough positions that their inputs stay in the first-level cache between blocks.
+  const size_t step = std::clamp<int64_t>(1536 / tile.groups, 7, 32);
+  for (size_t first = 0; first < origins.size(); first += step) {
+    multiply(wide.data<int16_t>(),
+             std::span(origins).subspan(first, std::min(step, origins.size() - first)), taps,
+             tile.groups, packed.data<int16_t>(), sums + first * tile.groups);
+  }
 }
 
 }  // namespace octavo::cpu::HWY_NAMESPACE

@@ -1,5 +1,6 @@
 #include "kernels/cpu/outliers.h"
 
+#include <algorithm>
 #include <bit>
 
 #undef HWY_TARGET_INCLUDE
@@ -17,19 +18,43 @@ bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t flo
   const int64_t lanes = hn::Lanes(d);
   const auto low = hn::Set(d, floor);
   const auto high = hn::Set(d, floor + 128);
-  for (int64_t i = begin; i < end; i += lanes) {
-    const auto x =
-        i + lanes <= end ? hn::LoadU(d, input + i) : hn::LoadNOr(low, d, input + i, end - i);
-    const auto clamped = hn::Min(hn::Max(x, low), high);
-    hn::StoreU(hn::Sub(clamped, low), d, narrow + i);
-    const auto inside = hn::Eq(x, clamped);
-    if (HWY_LIKELY(hn::AllTrue(d, inside))) continue;
-    for (uint64_t bits = hn::BitsFromMask(d, hn::Not(inside)); bits != 0; bits &= bits - 1) {
-      const int64_t at = i + std::countr_zero(bits);
-      const int value = input[at] - floor;
-      outliers.push_back({static_cast<uint32_t>(at), value < 0 ? value : value - 128});
+  // The first loop only notes where they are, since a branch on the data would often be guessed
+  // wrong, and for nothing if there prove to be too many.
+  struct Hit {
+    int64_t first;
+    uint64_t lanes;
+  };
+  constexpr int64_t kVectors = 256;
+  Hit hits[kVectors + 1];
+  for (int64_t start = begin; start < end; start += kVectors * lanes) {
+    const int64_t stop = std::min(start + kVectors * lanes, end);
+    int hit_count = 0;
+    size_t count = outliers.size();
+    const auto split = [&](int64_t i, auto x) HWY_ATTR {
+      const auto clamped = hn::Min(hn::Max(x, low), high);
+      hn::StoreU(hn::Sub(clamped, low), d, narrow + i);
+      const uint64_t outside = hn::BitsFromMask(d, hn::Ne(x, clamped));
+      hits[hit_count] = {i, outside};
+      hit_count += outside != 0;
+    };
+    int64_t i = start;
+    for (; i + lanes <= stop; i += lanes) split(i, hn::LoadU(d, input + i));
+    if (i < stop) split(i, hn::LoadNOr(low, d, input + i, stop - i));
+
+    const std::span found(hits, hit_count);
+    for (const Hit& hit : found) count += std::popcount(hit.lanes);
+    // Well above the rate that the limit allows, there is no point in going on.
+    if (count > limit ||
+        (count - outliers.size()) * (end - begin) > 2 * (limit + 8) * (stop - start)) {
+      return false;
     }
-    if (outliers.size() > limit) return false;
+    for (const Hit& hit : found) {
+      for (uint64_t bits = hit.lanes; bits != 0; bits &= bits - 1) {
+        const int64_t at = hit.first + std::countr_zero(bits);
+        const int value = input[at] - floor;
+        outliers.push_back({static_cast<uint32_t>(at), value < 0 ? value : value - 128});
+      }
+    }
   }
   return true;
 }

@@ -27,7 +27,7 @@ struct Outlier {
 constexpr uint8_t WindowFloor(uint8_t zero_point) { return std::clamp(zero_point - 64, 0, 127); }
 
 // Splits elements [begin, end) of `input`, writing the same ones of `narrow` and appending to
-// `outliers`. Gives up, and returns false, once there are more than `limit`.
+// `outliers`. Gives up, and returns false, once there look to be more than `limit`.
 bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t floor, size_t limit,
                    uint8_t* narrow, std::vector<Outlier>& outliers);
 

@@ -82,11 +82,10 @@ void SetOffsets(std::span<const int32_t> bias, uint32_t zero_point, const uint32
   Repeat(offsets, channels, terms.period);
 }
 
-// The forms that CNNs spend their time in have loops with no tests in them. Only kQuantize and kAny
-// add a float bias.
-enum class Form : uint8_t { kQuantize, kQuantizeUnbiased, kQuantizedResidual, kAny };
+// The two forms that CNNs spend their time in have loops with no tests in them.
+enum class Form : uint8_t { kQuantize, kQuantizedResidual, kAny };
 
-template <Form kForm>
+template <Form kForm, bool kHasAddends>
 class Finisher {
  public:
   Finisher(const ChannelTerms& terms, const Epilogue& epilogue, bool has_residual)
@@ -107,8 +106,7 @@ class Finisher {
             Splat((has_byte_residual_ ? epilogue.residual.scale : 1) / OutputUnit(epilogue))),
         inner_(epilogue.inner.value_or(Quantization()), activation_),
         residual_(epilogue.residual),
-        output_(epilogue.output,
-                kForm <= Form::kQuantizeUnbiased ? activation_.Then(clamp_) : clamp_) {}
+        output_(epilogue.output, kForm == Form::kQuantize ? activation_.Then(clamp_) : clamp_) {}
 
   // One block, whose first channel is term number `term`.
   HWY_INLINE void operator()(const int32_t* sums, int64_t term, const uint8_t* residual,
@@ -119,10 +117,10 @@ class Finisher {
           RealTag(), hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, offsets_ + term + i)));
       if constexpr (kForm == Form::kAny) value = hn::Mul(value, input_scale_);
       value = hn::Mul(value, hn::LoadU(RealTag(), multipliers_ + term + i));
-      if constexpr (kForm != Form::kQuantize && kForm != Form::kAny) return value;
+      if constexpr (!kHasAddends) return value;
       return hn::Add(value, hn::LoadU(RealTag(), addends_ + term + i));
     });
-    if constexpr (kForm <= Form::kQuantizeUnbiased) {
+    if constexpr (kForm == Form::kQuantize) {
       output_.Write(block, output);
     } else if constexpr (kForm == Form::kQuantizedResidual) {
       output_.Write(AddBytes(RoundInner(block), residual), output);
@@ -205,11 +203,11 @@ struct Elements {
   int64_t size;
 };
 
-template <Form kForm>
+template <Form kForm, bool kHasAddends>
 HWY_NOINLINE void Finish(const int32_t* sums, int64_t count, const ChannelTerms& terms,
                          const Epilogue& epilogue, Elements<const uint8_t> residual,
                          Elements<uint8_t> output) {
-  const Finisher<kForm> finish(terms, epilogue, residual.bytes != nullptr);
+  const Finisher<kForm, kHasAddends> finish(terms, epilogue, residual.bytes != nullptr);
   const int64_t period = terms.period;
   for (int64_t start = 0; start < count; start += period) {
     const int64_t end = std::min(start + period, count);
@@ -269,16 +267,16 @@ void Requantize(int32_t* sums, int64_t positions, int64_t first, const ChannelTe
       operands.scales.empty() && operands.bias.empty()) {
     FinishIntegers(sums, count, terms, epilogue.activation.Then(epilogue.clamp),
                    reinterpret_cast<int32_t*>(output.bytes));
-  } else if (output.size == 1 && is_plain) {
-    (terms.has_addends
-         ? Finish<Form::kQuantize>
-         : Finish<Form::kQuantizeUnbiased>)(sums, count, terms, epilogue, residual, output);
-  } else if (output.size == 1 && residual.size == 1 && epilogue.inner && !epilogue.gelu &&
-             !terms.has_addends) {
-    Finish<Form::kQuantizedResidual>(sums, count, terms, epilogue, residual, output);
-  } else {
-    Finish<Form::kAny>(sums, count, terms, epilogue, residual, output);
+    return;
   }
+  auto finish = Finish<Form::kAny, true>;
+  if (output.size == 1 && is_plain) {
+    finish = terms.has_addends ? Finish<Form::kQuantize, true> : Finish<Form::kQuantize, false>;
+  } else if (output.size == 1 && residual.size == 1 && epilogue.inner && !epilogue.gelu) {
+    finish = terms.has_addends ? Finish<Form::kQuantizedResidual, true>
+                               : Finish<Form::kQuantizedResidual, false>;
+  }
+  finish(sums, count, terms, epilogue, residual, output);
 }
 
 }  // namespace octavo::cpu::HWY_NAMESPACE

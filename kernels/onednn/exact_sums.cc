@@ -17,13 +17,20 @@ constexpr size_t kMaxPrimitives = 32;
 
 bool corrects = true;
 
-// The outliers whose repair costs as much as the int16 kernel loses against oneDNN, about a fifth.
-// Costs are in the time of one product.
-size_t OutlierLimit(const ProductShape& tile) {
+// Costs in the time of one of oneDNN's products, as measured on AVX2.
+constexpr double kCallCost = 200'000;
+constexpr double kOutlierCost = 1000;
+constexpr double kRowCost = 400;
+constexpr double kRowElementCost = 5;
+constexpr double kInt16ProductCost = 1.27;
+
+// How many outliers oneDNN can afford before the int16 kernel is faster.
+double OutlierLimit(const ProductShape& tile) {
   const double rows = static_cast<double>(tile.positions()) * tile.depth() * tile.groups;
   const double rows_per_outlier = rows / tile.input_count();
-  const double outlier_cost = 600 + rows_per_outlier * (200 + 4.0 * tile.group_outputs);
-  return static_cast<size_t>(rows * tile.group_outputs / 5 / outlier_cost);
+  const double int16_cost = rows * RoundUp(tile.group_outputs, 16) * kInt16ProductCost;
+  return (int16_cost - rows * tile.group_outputs - kCallCost) /
+         (kOutlierCost + rows_per_outlier * (kRowCost + kRowElementCost * tile.group_outputs));
 }
 
 bool NeedsWindow(const PackedWeights* weights) {
@@ -100,7 +107,7 @@ bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
   outliers.clear();
   if (needs_window) {
     const int64_t count = tile.input_count();
-    const size_t limit = method_ == SumMethod::kOneDnn ? count : OutlierLimit(tile);
+    const size_t limit = method_ == SumMethod::kOneDnn ? count : std::max(OutlierLimit(tile), 0.0);
     narrow.Reserve(count + cpu::kSlack);
     for (const Segment& segment : segments) {
       if (!cpu::SplitOutliers(input, count * segment.begin / positions,

@@ -30,6 +30,23 @@ absl::Status CheckTile(const ProductShape& tile) {
                                                    bytes, " bytes; the limit is ", kMaxTileBytes));
 }
 
+// While it lives, a product too small to repay waking other threads does not use them.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(const ProductShape& shape) : threads_(KernelThreads()) {
+    const double products = 1.0 * shape.positions() * shape.channels() * (shape.depth() + 16);
+    is_lowered_ = threads_ > 1 && products < 1 << 20;
+    if (is_lowered_) SetKernelThreads(1);
+  }
+  ~ThreadLimit() {
+    if (is_lowered_) SetKernelThreads(threads_);
+  }
+
+ private:
+  int threads_;
+  bool is_lowered_;
+};
+
 // No exception may leave a parallel loop.
 template <typename Work>
 absl::Status Guarded(const Work& work) {
@@ -169,6 +186,7 @@ class BandRunner {
 }  // namespace
 
 absl::StatusOr<SumDescription> IntegerProduct::Prepare(const PackedWeights* weights) const {
+  const ThreadLimit limit(shape_);
   const cpu::Bands bands(shape_, sums_.RuleFor(shape_, weights), KernelThreads());
   ABSL_RETURN_IF_ERROR(CheckTile(bands[0].padded));
   if (weights != nullptr && weights->rows().sum_bound > INT32_MAX) {
@@ -197,6 +215,7 @@ absl::Status IntegerProduct::Run(const PackedWeights& weights, const ProductOper
     return reference::IntegerProduct(shape, {DataType::kInt8, rows.rows, rows.zero_points},
                                      operands, epilogue_);
   }
+  const ThreadLimit limit(shape);
   const cpu::Bands bands(shape, sums_.RuleFor(shape, &weights), KernelThreads());
   ABSL_RETURN_IF_ERROR(CheckTile(bands[0].padded));
 

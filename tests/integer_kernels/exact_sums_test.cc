@@ -50,7 +50,7 @@ TEST_F(ExactSums, EqualTheReferenceOnRandomShapes) {
 
 TEST_F(ExactSums, EqualTheReferenceOnSeveralThreads) {
   SetKernelThreads(2);
-  for (uint32_t seed = 1000; seed < 1025; ++seed) {
+  for (uint32_t seed = 1000; seed < 1060; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     ASSERT_NO_FATAL_FAILURE(ExpectExact(ProductCase(random, RandomShape(random))));
