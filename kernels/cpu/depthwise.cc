@@ -1,6 +1,7 @@
 #include "kernels/cpu/depthwise.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "kernels/cpu/bands.h"
@@ -50,6 +51,10 @@ HWY_NOINLINE void MultiplyChannels(const int16_t* input, std::span<const int32_t
   const InputTag d;
   const hn::Repartition<int32_t, InputTag> d32;
   const int64_t pairs = kPairs != 0 ? kPairs : std::ssize(taps) / 2;
+  // As far as the compiler knows, a store could change the caller's list, but not this copy.
+  std::array<int64_t, 2 * kPairs> own_taps;
+  std::copy_n(taps.begin(), own_taps.size(), own_taps.begin());
+  const auto tap = [&](int64_t i) { return kPairs != 0 ? own_taps[i] : int64_t{taps[i]}; };
   // A partial block runs on into the next position, so it goes first and is then overwritten.
   for (int64_t first = RoundUp(channels, kBlock) - kBlock; first >= 0; first -= kBlock) {
     const int16_t* weights = packed + first * 2 * pairs;
@@ -60,8 +65,8 @@ HWY_NOINLINE void MultiplyChannels(const int16_t* input, std::span<const int32_t
       auto upper = hn::Zero(d32);
       HWY_UNROLL(5)
       for (int64_t pair = 0; pair < pairs; ++pair) {
-        const auto a = hn::LoadU(d, pixel + taps[2 * pair]);
-        const auto b = hn::LoadU(d, pixel + taps[2 * pair + 1]);
+        const auto a = hn::LoadU(d, pixel + tap(2 * pair));
+        const auto b = hn::LoadU(d, pixel + tap(2 * pair + 1));
         const int16_t* w = weights + pair * 2 * kBlock;
         lower = hn::Add(lower,
                         hn::WidenMulPairwiseAdd(d32, hn::InterleaveLower(d, a, b), hn::Load(d, w)));

@@ -12,12 +12,22 @@ HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t floor, size_t limit,
-                   uint8_t* narrow, std::vector<Outlier>& outliers) {
+bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, InputWindow window,
+                   size_t limit, uint8_t* narrow, std::vector<Outlier>& outliers) {
   const hn::ScalableTag<uint8_t> d;
   const int64_t lanes = hn::Lanes(d);
-  const auto low = hn::Set(d, floor);
-  const auto high = hn::Set(d, floor + 128);
+  const auto low = hn::Set(d, window.floor);
+  const auto to_narrow = [&](auto x) HWY_ATTR {
+    const auto above = hn::SaturatedSub(x, low);
+    if (!window.knows_pairs) return hn::Min(above, hn::Set(d, 128));
+    // The surplus is less than the pair's first byte, and comes off that.
+    const hn::Repartition<int16_t, decltype(d)> d16;
+    const hn::RebindToUnsigned<decltype(d16)> du16;
+    const auto sums =
+        hn::SatWidenMulPairwiseAdd(d16, above, hn::Set(hn::RebindToSigned<decltype(d)>(), 1));
+    const auto surplus = hn::SaturatedSub(hn::BitCast(du16, sums), hn::Set(du16, 256));
+    return hn::Sub(above, hn::BitCast(d, surplus));
+  };
   // The first loop only notes where they are, since a branch on the data would often be guessed
   // wrong, and for nothing if there prove to be too many.
   struct Hit {
@@ -31,9 +41,9 @@ bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t flo
     int hit_count = 0;
     size_t count = outliers.size();
     const auto split = [&](int64_t i, auto x) HWY_ATTR {
-      const auto clamped = hn::Min(hn::Max(x, low), high);
-      hn::StoreU(hn::Sub(clamped, low), d, narrow + i);
-      const uint64_t outside = hn::BitsFromMask(d, hn::Ne(x, clamped));
+      const auto part = to_narrow(x);
+      hn::StoreU(part, d, narrow + i);
+      const uint64_t outside = hn::BitsFromMask(d, hn::Ne(x, hn::Add(part, low)));
       hits[hit_count] = {i, outside};
       hit_count += outside != 0;
     };
@@ -51,8 +61,7 @@ bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t flo
     for (const Hit& hit : found) {
       for (uint64_t bits = hit.lanes; bits != 0; bits &= bits - 1) {
         const int64_t at = hit.first + std::countr_zero(bits);
-        const int value = input[at] - floor;
-        outliers.push_back({static_cast<uint32_t>(at), value < 0 ? value : value - 128});
+        outliers.push_back({static_cast<uint32_t>(at), input[at] - window.floor - narrow[at]});
       }
     }
   }
@@ -139,9 +148,9 @@ HWY_EXPORT(SplitOutliers);
 HWY_EXPORT(AddOutliers);
 HWY_EXPORT(SurvivedFloat);
 
-bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t floor, size_t limit,
-                   uint8_t* narrow, std::vector<Outlier>& outliers) {
-  return HWY_DYNAMIC_DISPATCH(SplitOutliers)(input, begin, end, floor, limit, narrow, outliers);
+bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, InputWindow window,
+                   size_t limit, uint8_t* narrow, std::vector<Outlier>& outliers) {
+  return HWY_DYNAMIC_DISPATCH(SplitOutliers)(input, begin, end, window, limit, narrow, outliers);
 }
 
 void AddOutliers(const ProductShape& tile, std::span<const Outlier> outliers, const int8_t* rows,

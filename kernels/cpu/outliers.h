@@ -1,12 +1,12 @@
 // Keeps oneDNN exact without VNNI, where it adds pairs of products in saturating int16.
 //
-// Two inputs of at most 128 times any signed bytes fit int16. So each input is split into
+// Two inputs that add up to at most 256, times any signed bytes, fit int16. So each is split into
 //
-//   x = floor + narrow + excess,    narrow in [0, 128]
+//   x = floor + narrow + excess
 //
-// with `floor` chosen so that the window covers the values near the zero point. oneDNN multiplies
-// the narrow parts, the floor's share is a constant per channel, and each of the few inputs with an
-// excess adds its own row of weights. Nothing here depends on which channels oneDNN pairs up.
+// with `floor` chosen so that most values near the zero point have no excess. oneDNN multiplies the
+// narrow parts, the floor's share is a constant per channel, and each of the few inputs with an
+// excess adds its own row of weights.
 #pragma once
 
 #include <algorithm>
@@ -24,12 +24,23 @@ struct Outlier {
   int32_t excess;
 };
 
-constexpr uint8_t WindowFloor(uint8_t zero_point) { return std::clamp(zero_point - 64, 0, 127); }
+// The inputs that have no excess.
+struct InputWindow {
+  // Two values together pass a bound less often than one passes half of it, so with pairs the
+  // window can reach further down.
+  InputWindow(uint8_t zero_point, bool knows_pairs)
+      : floor(std::clamp(zero_point - (knows_pairs ? 75 : 64), 0, 127)), knows_pairs(knows_pairs) {}
+
+  uint8_t floor;
+  // The kernel pairs elements 2i and 2i + 1, so only their sum is bounded. Otherwise each narrow
+  // part is at most 128, and any two may meet.
+  bool knows_pairs;
+};
 
 // Splits elements [begin, end) of `input`, writing the same ones of `narrow` and appending to
 // `outliers`. Gives up, and returns false, once there look to be more than `limit`.
-bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, uint8_t floor, size_t limit,
-                   uint8_t* narrow, std::vector<Outlier>& outliers);
+bool SplitOutliers(const uint8_t* input, int64_t begin, int64_t end, InputWindow window,
+                   size_t limit, uint8_t* narrow, std::vector<Outlier>& outliers);
 
 // Adds each outlier's products to every sum whose window covers it.
 void AddOutliers(const ProductShape& tile, std::span<const Outlier> outliers, const int8_t* rows,

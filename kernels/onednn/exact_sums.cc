@@ -104,6 +104,9 @@ bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
 
   const int64_t positions = tile.positions();
   const bool needs_window = NeedsWindow(&weights);
+  const auto window_of = [&](const Segment& segment) {
+    return cpu::InputWindow(segment.zero_point, convolution->pairs_neighbours());
+  };
   outliers.clear();
   if (needs_window) {
     const int64_t count = tile.input_count();
@@ -111,8 +114,8 @@ bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
     narrow.Reserve(count + cpu::kSlack);
     for (const Segment& segment : segments) {
       if (!cpu::SplitOutliers(input, count * segment.begin / positions,
-                              count * segment.end / positions, cpu::WindowFloor(segment.zero_point),
-                              limit, narrow.data<uint8_t>(), outliers)) {
+                              count * segment.end / positions, window_of(segment), limit,
+                              narrow.data<uint8_t>(), outliers)) {
         return false;
       }
     }
@@ -127,7 +130,7 @@ bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
   }
   if (needs_window) {
     cpu::AddOutliers(tile, outliers, weights.rows().rows, sums);
-    for (Segment& segment : segments) segment.floor = cpu::WindowFloor(segment.zero_point);
+    for (Segment& segment : segments) segment.floor = window_of(segment).floor;
   }
   return true;
 }

@@ -63,7 +63,12 @@ TileConvolution::TileConvolution(const dnnl::convolution_forward::primitive_desc
       input_(descriptor.src_desc()),
       packed_(descriptor.weights_desc()),
       sums_(descriptor.dst_desc()),
-      scratchpad_(descriptor.scratchpad_desc()) {}
+      scratchpad_(descriptor.scratchpad_desc()) {
+  const bool has_groups = packed_.get_ndims() > input_.get_ndims();
+  pairs_neighbours_ = !has_groups && packed_.get_dims()[1] % 2 == 0 &&
+                      packed_.get_inner_nblks() > 0 && packed_.get_inner_idxs().back() == 1 &&
+                      packed_.get_inner_blks().back() == 4;
+}
 
 AlignedBuffer TileConvolution::Pack(const int8_t* rows) const {
   AlignedBuffer packed(packed_.get_size());

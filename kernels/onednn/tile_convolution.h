@@ -22,6 +22,8 @@ class TileConvolution {
 
   const std::string& name() const { return name_; }
   const dnnl::memory::desc& packed_layout() const { return packed_; }
+  // Whether the layout has channels 2i and 2i + 1 side by side, where one instruction adds them.
+  bool pairs_neighbours() const { return pairs_neighbours_; }
 
   // From [tap, input of the group, channel].
   AlignedBuffer Pack(const int8_t* rows) const;
@@ -36,6 +38,7 @@ class TileConvolution {
   dnnl::memory::desc packed_;
   dnnl::memory::desc sums_;
   dnnl::memory::desc scratchpad_;
+  bool pairs_neighbours_;
 };
 
 }  // namespace octavo::onednn

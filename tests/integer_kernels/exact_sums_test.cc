@@ -75,6 +75,20 @@ TEST_F(ExactSums, SurviveTheLargestPairs) {
   }
 }
 
+// Neighbours stay within the window by taking turns, so any other pairing would saturate.
+TEST_F(ExactSums, SurviveLargeInputsInEveryOtherChannel) {
+  for (const ProductShape& shape :
+       {MatrixShape(7, 64, 16), MatrixShape(7, 6, 3), MatrixShape(7, 33, 16),
+        ImageShape(6, 32, 32, 3), ImageShape(6, 10, 8, 2), ImageShape(6, 32, 32, 3, 1, 2)}) {
+    for (const int weight : {-128, 127}) {
+      ProductCase product = Flat(shape, 255, weight);
+      for (int64_t i = 0; i < product.input.count(); i += 2)
+        product.input.mutable_data<uint8_t>()[i] = 1;
+      ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
+    }
+  }
+}
+
 TEST_F(ExactSums, KeepTheLowBitsAboveTwoToThe24) {
   for (const int weight : {63, 127}) {
     const ProductCase product = Flat(MatrixShape(2, 4099, 16), 127, weight);
