@@ -6,8 +6,8 @@
 namespace octavo::cpu {
 namespace {
 
-// A band's tile and sums together, leaving most of a second-level cache to the weights.
-constexpr int64_t kBandBytes = 128 << 10;
+// A band's tile and sums together, leaving half of a small second-level cache to the weights.
+constexpr int64_t kBandBytes = 256 << 10;
 
 // An axis with one tap keeps only the positions that it reads.
 int64_t SourceStep(const WindowAxis& axis) { return axis.kernel == 1 ? axis.stride : 1; }

@@ -76,14 +76,35 @@ AlignedBuffer TileConvolution::Pack(const int8_t* rows) const {
   return packed;
 }
 
+TileConvolution::Arguments TileConvolution::TakeArguments() const {
+  const std::scoped_lock lock(mutex_);
+  if (spare_arguments_.empty()) {
+    const auto unbound = [](const dnnl::memory::desc& layout) {
+      return dnnl::memory(layout, Engine(), DNNL_MEMORY_NONE);
+    };
+    return {unbound(input_), unbound(packed_), unbound(sums_), unbound(scratchpad_)};
+  }
+  Arguments arguments = std::move(spare_arguments_.back());
+  spare_arguments_.pop_back();
+  return arguments;
+}
+
 void TileConvolution::Run(const uint8_t* input, const AlignedBuffer& packed, int32_t* sums) const {
   thread_local AlignedBuffer scratchpad;
   scratchpad.Reserve(scratchpad_.get_size());
-  primitive_.execute(
-      Stream(), {{DNNL_ARG_SRC, dnnl::memory(input_, Engine(), const_cast<uint8_t*>(input))},
-                 {DNNL_ARG_WEIGHTS, dnnl::memory(packed_, Engine(), packed.data())},
-                 {DNNL_ARG_DST, dnnl::memory(sums_, Engine(), sums)},
-                 {DNNL_ARG_SCRATCHPAD, dnnl::memory(scratchpad_, Engine(), scratchpad.data())}});
+  Arguments arguments = TakeArguments();
+  const auto bind = [&](int index, int role, const void* data) {
+    arguments[index].set_data_handle(const_cast<void*>(data));
+    return dnnl_exec_arg_t{role, arguments[index].get()};
+  };
+  const std::array bound = {bind(0, DNNL_ARG_SRC, input), bind(1, DNNL_ARG_WEIGHTS, packed.data()),
+                            bind(2, DNNL_ARG_DST, sums),
+                            bind(3, DNNL_ARG_SCRATCHPAD, scratchpad.data())};
+  dnnl::error::wrap_c_api(
+      dnnl_primitive_execute(primitive_.get(), Stream().get(), bound.size(), bound.data()),
+      "could not run a convolution");
+  const std::scoped_lock lock(mutex_);
+  spare_arguments_.push_back(std::move(arguments));
 }
 
 }  // namespace octavo::onednn

@@ -2,10 +2,13 @@
 // post-op, each of which would cost exactness or a fall to a slow kernel. Thread-safe.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <dnnl.hpp>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
 #include "kernels/aligned_buffer.h"
 #include "kernels/product.h"
@@ -31,6 +34,11 @@ class TileConvolution {
   void Run(const uint8_t* input, const AlignedBuffer& packed, int32_t* sums) const;
 
  private:
+  // Input, weights, sums and scratchpad. Making them costs as much as a small tile's products.
+  using Arguments = std::array<dnnl::memory, 4>;
+
+  Arguments TakeArguments() const;
+
   dnnl::convolution_forward primitive_;
   std::string name_;
   dnnl::memory::desc rows_;
@@ -39,6 +47,9 @@ class TileConvolution {
   dnnl::memory::desc sums_;
   dnnl::memory::desc scratchpad_;
   bool pairs_neighbours_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<Arguments> spare_arguments_;
 };
 
 }  // namespace octavo::onednn
