@@ -1,7 +1,6 @@
 #include "kernels/cpu/depthwise.h"
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "kernels/cpu/bands.h"
@@ -43,18 +42,12 @@ AlignedBuffer PackDepthwise(const ProductShape& tile, const WeightRows& weights)
   return packed;
 }
 
-// A count of pairs known at compile time keeps the offsets and weights in registers; 0 is any.
-template <int kPairs>
-HWY_NOINLINE void MultiplyChannels(const int16_t* input, std::span<const int32_t> origins,
-                                   std::span<const int32_t> taps, int64_t channels,
-                                   const int16_t* HWY_RESTRICT packed, int32_t* HWY_RESTRICT sums) {
+void MultiplyChannels(const int16_t* input, std::span<const int32_t> origins,
+                      std::span<const int32_t> taps, int64_t channels,
+                      const int16_t* HWY_RESTRICT packed, int32_t* HWY_RESTRICT sums) {
   const InputTag d;
   const hn::Repartition<int32_t, InputTag> d32;
-  const int64_t pairs = kPairs != 0 ? kPairs : std::ssize(taps) / 2;
-  // As far as the compiler knows, a store could change the caller's list, but not this copy.
-  std::array<int64_t, 2 * kPairs> own_taps;
-  std::copy_n(taps.begin(), own_taps.size(), own_taps.begin());
-  const auto tap = [&](int64_t i) { return kPairs != 0 ? own_taps[i] : int64_t{taps[i]}; };
+  const int64_t pairs = std::ssize(taps) / 2;
   // A partial block runs on into the next position, so it goes first and is then overwritten.
   for (int64_t first = RoundUp(channels, kBlock) - kBlock; first >= 0; first -= kBlock) {
     const int16_t* weights = packed + first * 2 * pairs;
@@ -63,10 +56,9 @@ HWY_NOINLINE void MultiplyChannels(const int16_t* input, std::span<const int32_t
       const int16_t* pixel = input + origin + first;
       auto lower = hn::Zero(d32);
       auto upper = hn::Zero(d32);
-      HWY_UNROLL(5)
       for (int64_t pair = 0; pair < pairs; ++pair) {
-        const auto a = hn::LoadU(d, pixel + tap(2 * pair));
-        const auto b = hn::LoadU(d, pixel + tap(2 * pair + 1));
+        const auto a = hn::LoadU(d, pixel + taps[2 * pair]);
+        const auto b = hn::LoadU(d, pixel + taps[2 * pair + 1]);
         const int16_t* w = weights + pair * 2 * kBlock;
         lower = hn::Add(lower,
                         hn::WidenMulPairwiseAdd(d32, hn::InterleaveLower(d, a, b), hn::Load(d, w)));
@@ -92,13 +84,12 @@ void DepthwiseProduct(const ProductShape& tile, const uint8_t* input, const Alig
   FindOrigins(tile, origins);
   FindTapOffsets(tile, taps);
   if (taps.size() % 2 != 0) taps.push_back(taps.back());
-  const auto multiply = taps.size() == 10 ? MultiplyChannels<5> : MultiplyChannels<0>;
   // Few enough positions that their inputs stay in the first-level cache between blocks.
   const size_t step = std::clamp<int64_t>(1536 / tile.groups, 7, 32);
   for (size_t first = 0; first < origins.size(); first += step) {
-    multiply(wide.data<int16_t>(),
-             std::span(origins).subspan(first, std::min(step, origins.size() - first)), taps,
-             tile.groups, packed.data<int16_t>(), sums + first * tile.groups);
+    MultiplyChannels(wide.data<int16_t>(),
+                     std::span(origins).subspan(first, std::min(step, origins.size() - first)),
+                     taps, tile.groups, packed.data<int16_t>(), sums + first * tile.groups);
   }
 }
 

@@ -1,4 +1,4 @@
-// Depthwise convolution in 16 bits, two taps per instruction. Exact for any data.
+// Depthwise convolution in 16 bits, two taps per instruction. Exact for any window and data.
 #pragma once
 
 #include <cstdint>

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/depthwise.h"
+#include "kernels/cpu/depthwise_nibbles.h"
 #include "kernels/cpu/outliers.h"
 #include "kernels/cpu/wide_product.h"
 #include "kernels/cpu/winograd.h"
@@ -74,8 +75,12 @@ bool ExactSums::UsesWinograd(const ProductShape& shape, const PackedWeights* wei
 }
 
 cpu::BandRule ExactSums::RuleFor(const ProductShape& shape, const PackedWeights* weights) const {
-  if (shape.IsDepthwise()) return {.min_positions = 16};
-  if (!UsesWinograd(shape, weights)) return {.unfold = GainsByUnfolding(shape)};
+  if (shape.IsDepthwise()) return {.min_positions = 16, .min_positions_per_thread = 8};
+  if (!UsesWinograd(shape, weights)) {
+    const bool has_small_weights = shape.depth() * shape.channels() <= 320 << 10;
+    return {.min_positions_per_thread = has_small_weights ? 20 : 32,
+            .unfold = GainsByUnfolding(shape)};
+  }
   return {.min_positions = 400, .min_positions_per_thread = 200, .lines = cpu::kWinogradPatch};
 }
 
@@ -139,7 +144,9 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
                         const PackedWeights& weights, std::span<Segment> segments,
                         int32_t* sums) const {
   if (UsesOwnDepthwise(tile, &weights)) {
-    cpu::DepthwiseProduct(tile, input, weights.ForDepthwise(tile), sums);
+    const bool in_nibbles = cpu::SuitsNibbles(tile, weights.rows());
+    (in_nibbles ? cpu::NibbleProduct : cpu::DepthwiseProduct)(tile, input,
+                                                              weights.ForDepthwise(tile), sums);
     return;
   }
   if (UsesWinograd(tile, &weights)) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/cpu/depthwise.h"
+#include "kernels/cpu/depthwise_nibbles.h"
 #include "kernels/cpu/wide_product.h"
 #include "kernels/cpu/winograd.h"
 #include "kernels/onednn/tile_convolution.h"
@@ -38,7 +39,10 @@ const AlignedBuffer& PackedWeights::ForWide(const ProductShape& tile) const {
 
 const AlignedBuffer& PackedWeights::ForDepthwise(const ProductShape& tile) const {
   const std::scoped_lock lock(mutex_);
-  if (depthwise_.data() == nullptr) depthwise_ = cpu::PackDepthwise(tile, rows_);
+  if (depthwise_.data() == nullptr) {
+    depthwise_ = cpu::SuitsNibbles(tile, rows_) ? cpu::PackNibbles(tile, rows_.rows)
+                                                : cpu::PackDepthwise(tile, rows_);
+  }
   return depthwise_;
 }
 
