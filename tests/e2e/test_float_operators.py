@@ -5,11 +5,9 @@ import os
 
 import graphs
 import numpy as np
+import onnxruntime
 import pytest
 from graphs import FLOAT, node, tensor
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
 
 CASES = int(os.environ.get("OCTAVO_TEST_CASES", "30"))
 
