@@ -1,11 +1,13 @@
 // What a convolution or matrix product does to each exact sum before storing it.
 //
 //   sum = Σ (x - input_zero_point) * (w - weight_zero_point[c]) + integer_bias[c]     in int32
-//   v   = sum * input_scale * scale[c] + bias[c]                                      in float32
+//   v   = sum * input_scale * scale[c]                                                in float32
+//   v   = (unbiased ? dequantize(quantize(v)) : v) + bias[c]
 //   v   = activation(gelu ? GELU(v) : v)
 //   v   = inner ? dequantize(quantize(v)) : v
 //   v   = clamp(v + residual)
 //   out = v as float32, or rounded to int32 (ties to even, saturating), or quantize(v)
+//   out = table ? table[out] : out
 //
 // The zero points, scales, biases and residual are operands, each optional; this file holds the
 // rest. An int32 output with no scale, float bias or float residual never leaves the integers.
@@ -14,6 +16,7 @@
 // and a bias at the limit of int32, so a sum that goes on to be scaled may pass it by its bias.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -34,7 +37,13 @@ class IntegerStages {
                      void* output) const = 0;
 };
 
+// The output byte for each input byte.
+using ByteTable = std::array<uint8_t, 256>;
+
 struct Epilogue {
+  // The rounding that a model puts between a matrix product and its bias. It excludes an integer
+  // bias.
+  std::optional<Quantization> unbiased;
   bool gelu = false;
   Clamp activation;
   // The rounding that a model puts between a convolution and its residual sum.
@@ -44,6 +53,8 @@ struct Epilogue {
   Clamp clamp;
   // Its type is float32, int32, uint8 or int8; scale and zero point apply to the last two.
   Quantization output{.type = DataType::kInt32};
+  // From byte to byte of the output's type.
+  std::optional<ByteTable> table;
   std::shared_ptr<const IntegerStages> integer_stages;
 };
 

@@ -27,10 +27,10 @@ class QuantizedBinaryOp final : public Op {
 
 class LookUpOp final : public Op {
  public:
-  LookUpOp(const cpu::ByteTable& table, DataType output_type)
+  LookUpOp(const ByteTable& table, DataType output_type)
       : table_(table), output_type_(output_type) {}
 
-  const cpu::ByteTable& table() const { return table_; }
+  const ByteTable& table() const { return table_; }
 
   std::string_view name() const override { return "LookUp"; }
   OpTraits traits() const override { return {.layout = Layout::kAny, .elementwise = true}; }
@@ -38,7 +38,7 @@ class LookUpOp final : public Op {
   absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override;
 
  private:
-  cpu::ByteTable table_;
+  ByteTable table_;
   DataType output_type_;
 };
 

@@ -40,10 +40,15 @@ class Fusion {
  private:
   bool Match() {
     const std::string_view name = next_.op->name();
-    if (IsEightBit(epilogue_.output.type)) return TakeQuantizedSum() || TakeTableClamp();
+    if (IsEightBit(epilogue_.output.type)) {
+      if (const auto* look_up = dynamic_cast<const LookUpOp*>(next_.op.get()))
+        return TakeTable(look_up->table());
+      return !epilogue_.table && (TakeQuantizedSum() || TakeDequantize());
+    }
     if (epilogue_.output.type != DataType::kFloat32) return name == "Cast" && TakeCast();
     if (const std::optional<Clamp> clamp = ClampOf(editor_, &next_)) return TakeClamp(*clamp);
-    if (name == "Mul") return IsAffine() && (TakeConstantScale() || TakeRequestScale());
+    if (name == "Mul")
+      return IsAffine() && !epilogue_.unbiased && (TakeConstantScale() || TakeRequestScale());
     if (name == "Add") return TakeConstant(std::plus()) || TakeResidual();
     if (name == "Sub") return next_.inputs[0] == result_ && TakeConstant(std::minus());
     if (name == "Gelu" && IsAffine()) return epilogue_.gelu = true;
@@ -58,6 +63,12 @@ class Fusion {
   bool IsAffine() const {
     return !epilogue_.gelu && !HasSum() && epilogue_.activation == Clamp() &&
            epilogue_.clamp == Clamp();
+  }
+
+  // Nothing follows the scale yet.
+  bool IsUnbiased() const {
+    return IsAffine() && !epilogue_.unbiased && inputs_[kBias] == kOmitted &&
+           inputs_[kIntegerBias] == kOmitted;
   }
 
   // The other operand, if it is finite constants that vary by channel at most.
@@ -147,8 +158,8 @@ class Fusion {
 
   // A constant would keep requests from being merged.
   bool CanAdd(ValueId summand) const {
-    return !HasSum() && !editor_.constant(summand) &&
-           editor_.info(summand).shape == editor_.info(result_).shape;
+    return inputs_[kResidual] == kOmitted && (!epilogue_.inner || epilogue_.clamp == Clamp()) &&
+           !editor_.constant(summand) && editor_.info(summand).shape == editor_.info(result_).shape;
   }
 
   void SetResidual(const QuantizedValue& summand) {
@@ -164,33 +175,50 @@ class Fusion {
     return true;
   }
 
-  bool TakeQuantizedSum() {
-    const auto* op = dynamic_cast<const QuantizedBinaryOp*>(next_.op.get());
-    if (op == nullptr || op->binary().kind != cpu::QuantizedBinary::Kind::kAdd || !CanAdd(other_)) {
-      return false;
-    }
-    const cpu::QuantizedBinary& sum = op->binary();
-    const bool is_left = next_.inputs[0] == result_;
-    if ((is_left ? sum.left : sum.right) != epilogue_.output) return false;
-    SetResidual({other_, is_left ? sum.right : sum.left});
-    epilogue_.inner = std::exchange(epilogue_.output, sum.output);
-    epilogue_.clamp = sum.clamp;
+  // The output's rounding becomes an earlier stage, and `next` the new output.
+  bool MoveRounding(bool before_bias, const Quantization& next) {
+    if (HasSum()) return false;
+    epilogue_.activation = epilogue_.activation.Then(std::exchange(epilogue_.clamp, {}));
+    (before_bias ? epilogue_.unbiased : epilogue_.inner) = std::exchange(epilogue_.output, next);
     return true;
   }
 
-  // A ReLU or Clip between two equal quantizations.
-  bool TakeTableClamp() {
-    const auto* op = dynamic_cast<const LookUpOp*>(next_.op.get());
-    if (op == nullptr) return false;
+  bool TakeDequantize() {
+    return FormatOf(editor_, &next_) == epilogue_.output &&
+           MoveRounding(IsUnbiased(), {DataType::kFloat32});
+  }
+
+  bool TakeQuantizedSum() {
+    const auto* op = dynamic_cast<const QuantizedBinaryOp*>(next_.op.get());
+    if (op == nullptr || op->binary().kind != cpu::QuantizedBinary::Kind::kAdd) return false;
+    const cpu::QuantizedBinary& sum = op->binary();
+    const bool is_left = next_.inputs[0] == result_;
+    if ((is_left ? sum.left : sum.right) != epilogue_.output) return false;
+    const Quantization& format = is_left ? sum.right : sum.left;
+    if (std::optional<std::vector<float>> bias = ChannelConstants(other_); bias && IsUnbiased()) {
+      for (float& value : *bias) value = format.Dequantize(static_cast<int32_t>(value));
+      MoveRounding(/*before_bias=*/true, sum.output);
+      inputs_[kBias] = editor_.AddConstant(Tensor::Vector(*bias));
+    } else if (CanAdd(other_) && MoveRounding(/*before_bias=*/false, sum.output)) {
+      SetResidual({other_, format});
+    } else {
+      return false;
+    }
+    return TakeClamp(sum.clamp);
+  }
+
+  bool TakeTable(const ByteTable& table) {
+    if (epilogue_.table) return false;
+    // A ReLU or Clip between two equal quantizations is a clamp, after which more may follow.
     const Quantization& format = epilogue_.output;
     const uint8_t flip = SignFlip(format.type);
-    const auto entry = [&](int value) { return (op->table()[value & 0xFF] ^ flip) - flip; };
+    const auto entry = [&](int value) { return (table[value & 0xFF] ^ flip) - flip; };
     const int low = entry(format.min());
     const int high = entry(format.max());
-    for (int value = format.min(); value <= format.max(); ++value) {
-      if (entry(value) != std::min(std::max(value, low), high)) return false;
+    for (int value = format.min(); value <= format.max() && !epilogue_.table; ++value) {
+      if (entry(value) != std::min(std::max(value, low), high)) epilogue_.table = table;
     }
-    return TakeClamp({format.Dequantize(low), format.Dequantize(high)});
+    return epilogue_.table || TakeClamp({format.Dequantize(low), format.Dequantize(high)});
   }
 
   Editor& editor_;

@@ -44,7 +44,7 @@ class Tabulator {
     } else if (function->table == EveryByte(editor_.info(function->origin).type)) {
       editor_.Bypass(output, function->origin);
     } else {
-      cpu::ByteTable table;
+      ByteTable table;
       std::copy_n(function->table.data<uint8_t>(), table.size(), table.begin());
       const ValueId result =
           editor_.Add(std::make_shared<LookUpOp>(table, type), {function->origin});

@@ -1,9 +1,9 @@
 // Conversions between float32 and 8 bits, equal to Quantization's own for every value.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
+#include "kernels/epilogue.h"
 #include "kernels/quantization.h"
 
 namespace octavo::cpu {
@@ -14,8 +14,7 @@ void Dequantize(const void* input, int64_t count, const Quantization& format, fl
 // ONNX's DynamicQuantizeLinear: the uint8 format that covers zero and every value but NaN.
 Quantization ChooseQuantization(const float* input, int64_t count);
 
-// The output byte for each input byte.
-using ByteTable = std::array<uint8_t, 256>;
+// `output` may be `input`.
 void LookUp(const ByteTable& table, const uint8_t* input, int64_t count, uint8_t* output);
 
 }  // namespace octavo::cpu

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/cpu/quantize.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/requantize.cc"
 #include "hwy/foreach_target.h"
@@ -21,6 +23,9 @@ float OutputUnit(const Epilogue& epilogue) {
 float FirstUnit(const Epilogue& epilogue) {
   return epilogue.inner ? epilogue.inner->scale : OutputUnit(epilogue);
 }
+
+// Whether the bias is added, and a GELU taken, before the value is put in those units.
+bool PassesThroughReals(const Epilogue& epilogue) { return epilogue.gelu || epilogue.unbiased; }
 
 Clamp InUnits(const Clamp& clamp, float unit) { return {clamp.min / unit, clamp.max / unit}; }
 
@@ -59,11 +64,12 @@ void SetScales(const ProductShape& shape, const ProductOperands& operands, const
   Spread(operands.scales, 1.0F, channels, multipliers);
   Spread(operands.bias, 0.0F, channels, addends);
   terms.input_scale = input_scale;
-  if (IsEightBit(epilogue.output.type) || epilogue.inner) {
-    const float unit = epilogue.gelu ? 1 : FirstUnit(epilogue);
+  if (IsEightBit(epilogue.output.type) || epilogue.inner || epilogue.unbiased) {
+    const float bias_unit = PassesThroughReals(epilogue) ? 1 : FirstUnit(epilogue);
+    const float unit = epilogue.unbiased ? epilogue.unbiased->scale : bias_unit;
     for (int64_t c = 0; c < channels; ++c) {
       multipliers[c] = input_scale * multipliers[c] / unit;
-      addends[c] /= unit;
+      addends[c] /= bias_unit;
     }
     terms.input_scale = 1;
   }
@@ -93,6 +99,7 @@ class Finisher {
         multipliers_(terms.multipliers.data<float>()),
         addends_(terms.addends.data<float>()),
         output_type_(epilogue.output.type),
+        has_unbiased_(epilogue.unbiased.has_value()),
         has_gelu_(epilogue.gelu),
         has_inner_(epilogue.inner.has_value()),
         has_residual_(has_residual),
@@ -104,6 +111,8 @@ class Finisher {
         inner_ratio_(Splat(FirstUnit(epilogue) / OutputUnit(epilogue))),
         residual_ratio_(
             Splat((has_byte_residual_ ? epilogue.residual.scale : 1) / OutputUnit(epilogue))),
+        unbiased_unit_(Splat(epilogue.unbiased.value_or(Quantization()).scale)),
+        unbiased_(epilogue.unbiased.value_or(Quantization())),
         inner_(epilogue.inner.value_or(Quantization()), activation_),
         residual_(epilogue.residual),
         output_(epilogue.output, kForm == Form::kQuantize ? activation_.Then(clamp_) : clamp_) {}
@@ -117,6 +126,8 @@ class Finisher {
           RealTag(), hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, offsets_ + term + i)));
       if constexpr (kForm == Form::kAny) value = hn::Mul(value, input_scale_);
       value = hn::Mul(value, hn::LoadU(RealTag(), multipliers_ + term + i));
+      if (kForm == Form::kAny && has_unbiased_)
+        value = hn::Mul(unbiased_.Round(value), unbiased_unit_);
       if constexpr (!kHasAddends) return value;
       return hn::Add(value, hn::LoadU(RealTag(), addends_ + term + i));
     });
@@ -151,10 +162,9 @@ class Finisher {
   HWY_INLINE void FinishAny(RealBlock block, const uint8_t* residual, uint8_t* output) const {
     if (has_gelu_) {
       block = block.Map([&](Reals value, int64_t) HWY_ATTR { return Gelu(RealTag(), value); });
-      if (has_inner_ || IsEightBit(output_type_)) {
-        block =
-            block.Map([&](Reals value, int64_t) HWY_ATTR { return hn::Div(value, first_unit_); });
-      }
+    }
+    if ((has_gelu_ || has_unbiased_) && (has_inner_ || IsEightBit(output_type_))) {
+      block = block.Map([&](Reals value, int64_t) HWY_ATTR { return hn::Div(value, first_unit_); });
     }
     block = has_inner_ ? RoundInner(block) : Clamped(block, activation_);
     if (has_residual_ && has_byte_residual_) {
@@ -179,6 +189,7 @@ class Finisher {
   const float* multipliers_;
   const float* addends_;
   DataType output_type_;
+  bool has_unbiased_;
   bool has_gelu_;
   bool has_inner_;
   bool has_residual_;
@@ -189,6 +200,8 @@ class Finisher {
   Reals first_unit_;
   Reals inner_ratio_;
   Reals residual_ratio_;
+  Reals unbiased_unit_;
+  StepWriter unbiased_;
   StepWriter inner_;
   StepReader residual_;
   StepWriter output_;
@@ -262,7 +275,7 @@ void Requantize(int32_t* sums, int64_t positions, int64_t first, const ChannelTe
     }
     return;
   }
-  const bool is_plain = !epilogue.gelu && !epilogue.inner && !has_residual;
+  const bool is_plain = !PassesThroughReals(epilogue) && !epilogue.inner && !has_residual;
   if (is_plain && epilogue.output.type == DataType::kInt32 && operands.input_scales.empty() &&
       operands.scales.empty() && operands.bias.empty()) {
     FinishIntegers(sums, count, terms, epilogue.activation.Then(epilogue.clamp),
@@ -272,11 +285,13 @@ void Requantize(int32_t* sums, int64_t positions, int64_t first, const ChannelTe
   auto finish = Finish<Form::kAny, true>;
   if (output.size == 1 && is_plain) {
     finish = terms.has_addends ? Finish<Form::kQuantize, true> : Finish<Form::kQuantize, false>;
-  } else if (output.size == 1 && residual.size == 1 && epilogue.inner && !epilogue.gelu) {
+  } else if (output.size == 1 && residual.size == 1 && epilogue.inner &&
+             !PassesThroughReals(epilogue)) {
     finish = terms.has_addends ? Finish<Form::kQuantizedResidual, true>
                                : Finish<Form::kQuantizedResidual, false>;
   }
   finish(sums, count, terms, epilogue, residual, output);
+  if (epilogue.table) cpu::LookUp(*epilogue.table, output.bytes, count, output.bytes);
 }
 
 }  // namespace octavo::cpu::HWY_NAMESPACE

@@ -17,7 +17,7 @@ struct ChannelTerms {
   int64_t period = 0;
   // uint32, added to the sums modulo 2^32.
   AlignedBuffer offsets;
-  // float32. They give steps of the first rounding, or real values if a GELU or none comes first.
+  // float32. Each is in steps of the next rounding, unless a GELU or the output comes first.
   AlignedBuffer multipliers;
   AlignedBuffer addends;
   bool has_addends = false;

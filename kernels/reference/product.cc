@@ -60,12 +60,13 @@ double Clamped(double value, const Clamp& clamp) {
   return std::min<double>(std::max<double>(value, clamp.min), clamp.max);
 }
 
+double Rounded(double value, const std::optional<Quantization>& format) {
+  return format ? format->Dequantize(format->Quantize(static_cast<float>(value))) : value;
+}
+
 double Finish(double value, const Epilogue& epilogue, const void* residual, int64_t index) {
   if (epilogue.gelu) value *= (1 + std::erf(value / std::numbers::sqrt2)) / 2;
-  value = Clamped(value, epilogue.activation);
-  if (epilogue.inner) {
-    value = epilogue.inner->Dequantize(epilogue.inner->Quantize(static_cast<float>(value)));
-  }
+  value = Rounded(Clamped(value, epilogue.activation), epilogue.inner);
   if (residual != nullptr) {
     const DataType type = epilogue.residual.type;
     value +=
@@ -76,7 +77,8 @@ double Finish(double value, const Epilogue& epilogue, const void* residual, int6
   return Clamped(value, epilogue.clamp);
 }
 
-void Store(double value, const Quantization& format, void* output, int64_t index) {
+void Store(double value, const Epilogue& epilogue, void* output, int64_t index) {
+  const Quantization& format = epilogue.output;
   if (format.type == DataType::kFloat32) {
     static_cast<float*>(output)[index] = static_cast<float>(value);
   } else if (format.type == DataType::kInt32) {
@@ -84,7 +86,8 @@ void Store(double value, const Quantization& format, void* output, int64_t index
     static_cast<int32_t*>(output)[index] = static_cast<int32_t>(
         std::fmin(std::fmax(std::nearbyint(value), Limits::min()), Limits::max()));
   } else {
-    static_cast<uint8_t*>(output)[index] = format.Quantize(static_cast<float>(value));
+    const uint8_t byte = format.Quantize(static_cast<float>(value));
+    static_cast<uint8_t*>(output)[index] = epilogue.table ? (*epilogue.table)[byte] : byte;
   }
 }
 
@@ -117,10 +120,11 @@ absl::Status IntegerProduct(const ProductShape& shape, const ProductWeights& wei
     }
     const double input_scale = ValueFor(operands.input_scales, position, shape.positions(), 1.0F);
     for (int64_t c = 0; c < channels; ++c) {
-      const double value = static_cast<double>(sums[c]) * input_scale *
-                               ValueFor(operands.scales, c, channels, 1.0F) +
-                           ValueFor(operands.bias, c, channels, 0.0F);
-      Store(Finish(value, epilogue, operands.residual, first + c), epilogue.output, operands.output,
+      const double scaled =
+          static_cast<double>(sums[c]) * input_scale * ValueFor(operands.scales, c, channels, 1.0F);
+      const double value =
+          Rounded(scaled, epilogue.unbiased) + ValueFor(operands.bias, c, channels, 0.0F);
+      Store(Finish(value, epilogue, operands.residual, first + c), epilogue, operands.output,
             first + c);
     }
   }

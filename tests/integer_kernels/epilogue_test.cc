@@ -33,6 +33,10 @@ ProductCase RandomEpilogue(Random& random) {
   epilogue.clamp = RandomClamp(random);
   epilogue.output = RandomFormat(random, 0.05);
   if (random.OneIn(4)) epilogue.output = {random.Pick({DataType::kFloat32, DataType::kInt32})};
+  if (random.OneIn(4)) {
+    epilogue.unbiased = RandomFormat(random, 0.005);
+    product.integer_bias = {};
+  }
   if (random.OneIn(2)) {
     if (!random.OneIn(3)) epilogue.inner = RandomFormat(random, 0.0125);
     epilogue.residual =
@@ -57,7 +61,11 @@ TEST(Epilogue, FollowsItsFormula) {
     const std::vector<float> actual = got->ToFloats();
     // Float32 noise may tip a value that lies on a rounding boundary over by one step.
     const bool is_float = got->type() == DataType::kFloat32;
-    const float step = !is_float ? 1 : product.epilogue.inner ? product.epilogue.inner->scale : 0;
+    const Quantization none{.scale = 0};
+    // The steepest slope of GELU is 1.13.
+    const float step = !is_float ? 1
+                                 : product.epilogue.inner.value_or(none).scale +
+                                       1.13F * product.epilogue.unbiased.value_or(none).scale;
     for (size_t i = 0; i < actual.size(); ++i) {
       const float noise = is_float ? 1e-5F * (1 + std::fabs(expected[i])) : 0;
       ASSERT_NEAR(actual[i], expected[i], step + noise) << i;

@@ -63,7 +63,7 @@ TEST_F(Conversions, ADynamicRangeCoversZeroAndIgnoresNan) {
 }
 
 TEST_F(Conversions, LookUpFindsEveryEntry) {
-  cpu::ByteTable table;
+  ByteTable table;
   for (uint8_t& entry : table) entry = random_.Int(0, 255);
   std::vector<uint8_t> input(300);
   for (size_t i = 0; i < input.size(); ++i) input[i] = 7 * i;

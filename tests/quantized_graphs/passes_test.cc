@@ -88,6 +88,27 @@ TEST_P(Passes, FuseBiasGeluAndResidualIntoADynamicProduct) {
   EXPECT_TRUE(FusesFaithfully(g_, 1e-5));
 }
 
+TEST_P(Passes, FuseAStaticTransformersLayersAcrossTheirRoundings) {
+  const auto linear = [&](ValueId x, bool quantized_bias) {
+    const ValueId product = g_.Round(g_.Add("MatMul", {x, g_.Weights({24, 24}, 1)}));
+    return quantized_bias ? g_.Round(g_.Add("Add", {product, g_.Round(g_.Floats({24}))}))
+                          : g_.Add("Add", {g_.Floats({24}), product});
+  };
+  const bool all_quantized = GetParam() % 2 == 0;
+  const ValueId x = g_.Bytes({2, 30, 24});
+  const ValueId hidden = g_.Round(g_.Add("Gelu", {linear(x, all_quantized)}));
+  g_.Output(g_.Quantize(g_.Add("Add", {linear(hidden, all_quantized), x}), g_.RandomFormat()));
+  EXPECT_EQ(g_.Steps(), (Names{"IntegerMatMul", "IntegerMatMul"}));
+  EXPECT_TRUE(FusesFaithfully(g_, 1));
+}
+
+TEST_P(Passes, DoNotFoldAScaleAcrossARounding) {
+  const ValueId product = g_.Round(g_.Add("MatMul", {g_.Bytes({6, 6}), g_.Weights({6, 6}, 1)}));
+  g_.Output(g_.Add("Mul", {product, g_.Floats({6})}));
+  EXPECT_EQ(g_.Steps(), (Names{"IntegerMatMul", "Mul"}));
+  EXPECT_TRUE(FusesFaithfully(g_, 1e-6));
+}
+
 TEST_P(Passes, MultiplyTwoActivationsAsIntegers) {
   const ValueId keys =
       g_.Add("Transpose", {g_.Bytes({2, 3, 17, 4})}, {{"perm", Shape{0, 1, 3, 2}}});

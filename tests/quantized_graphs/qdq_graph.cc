@@ -12,7 +12,6 @@ Tensor ZeroPoint(const Quantization& format) {
 }  // namespace
 
 Quantization QdqGraph::RandomFormat() {
-  const DataType type = random.Pick({DataType::kUint8, DataType::kInt8});
   return {type, random.Float(0.02, 0.04),
           static_cast<int32_t>(random.Int(90, 160) - SignFlip(type))};
 }

@@ -13,7 +13,7 @@ namespace octavo::testing {
 struct QdqGraph : TestGraph {
   explicit QdqGraph(uint32_t seed) : random(seed) {}
 
-  // Of either type, covering a few units on each side of zero.
+  // Covering a few units on each side of zero.
   Quantization RandomFormat();
   ValueId Real(const Shape& shape) {
     return Input(random.Uniform({DataType::kFloat32, shape}, -2, 2));
@@ -37,6 +37,8 @@ struct QdqGraph : TestGraph {
   ValueId DynamicLinear(ValueId input, int64_t depth, int64_t columns);
 
   Random random;
+  // Quantizers give all of a model's activations one type.
+  DataType type = random.Pick({DataType::kUint8, DataType::kInt8});
 };
 
 using Names = std::vector<std::string>;
