@@ -49,6 +49,18 @@ HWY_INLINE void Accumulate(hn::Vec<SumTag>& sum, hn::Vec<PairTag> a, hn::Vec<Pai
 #endif
 }
 
+HWY_INLINE void StorePanelRow(hn::Vec<SumTag> left, hn::Vec<SumTag> right, int64_t columns,
+                              int32_t* out) {
+  const SumTag d;
+  if (HWY_LIKELY(columns >= kPanelColumns)) {
+    hn::StoreU(left, d, out);
+    hn::StoreU(right, d, out + kSumLanes);
+  } else {
+    hn::StoreN(left, d, out, columns);
+    if (columns > kSumLanes) hn::StoreN(right, d, out + kSumLanes, columns - kSumLanes);
+  }
+}
+
 // Large weights come from memory, and the first rows of a panel would wait for them. So the blocks
 // of one panel share the work of fetching the next.
 struct Prefetcher {
@@ -93,16 +105,8 @@ HWY_INLINE void MultiplyBlock(const PairRows& rows, int64_t first, const Weight*
     }
   }
   HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r) {
-    int32_t* out = sums + (first + r) * stride;
-    if (columns >= kPanelColumns) {
-      hn::StoreU(left[r], d, out);
-      hn::StoreU(right[r], d, out + kSumLanes);
-    } else {
-      hn::StoreN(left[r], d, out, columns);
-      if (columns > kSumLanes) hn::StoreN(right[r], d, out + kSumLanes, columns - kSumLanes);
-    }
-  }
+  for (int r = 0; r < kRows; ++r)
+    StorePanelRow(left[r], right[r], columns, sums + (first + r) * stride);
 }
 
 template <typename Weight, typename Fetcher>

@@ -24,15 +24,70 @@ constexpr double kOutlierCost = 1000;
 constexpr double kRowCost = 400;
 constexpr double kRowElementCost = 5;
 constexpr double kInt16ProductCost = 1.27;
+constexpr double kQuadProductCost = 0.85;
 
-// How many outliers oneDNN can afford before the int16 kernel is faster.
-double OutlierLimit(const ProductShape& tile) {
-  const double rows = static_cast<double>(tile.positions()) * tile.depth() * tile.groups;
-  const double rows_per_outlier = rows / tile.input_count();
-  const double int16_cost = rows * RoundUp(tile.group_outputs, 16) * kInt16ProductCost;
-  return (int16_cost - rows * tile.group_outputs - kCallCost) /
-         (kOutlierCost + rows_per_outlier * (kRowCost + kRowElementCost * tile.group_outputs));
+double CountRows(const ProductShape& tile) {
+  return static_cast<double>(tile.positions()) * tile.depth() * tile.groups;
 }
+
+double OneDnnCost(const ProductShape& tile) {
+  return CountRows(tile) * tile.group_outputs + kCallCost;
+}
+
+double Int16Cost(const ProductShape& tile) {
+  return CountRows(tile) * RoundUp(tile.group_outputs, 16) * kInt16ProductCost;
+}
+
+double QuadCost(const ProductShape& tile) {
+  return kQuadProductCost * tile.positions() * RoundUp(tile.depth(), 8) *
+         RoundUp(tile.channels(), 16);
+}
+
+// How many outliers use up a kernel's lead over the next best.
+size_t OutlierLimit(const ProductShape& tile, double lead) {
+  const double rows_per_outlier = CountRows(tile) / tile.input_count();
+  return static_cast<size_t>(
+      std::max(lead, 0.0) /
+      (kOutlierCost + rows_per_outlier * (kRowCost + kRowElementCost * tile.group_outputs)));
+}
+
+// A tile within the window that a kernel needs, in the calling thread's own memory.
+class NarrowedTile {
+ public:
+  NarrowedTile(const ProductShape& tile, std::span<Segment> segments, bool knows_pairs)
+      : tile_(tile), segments_(segments), knows_pairs_(knows_pairs) {}
+
+  // Null if there are more than `limit` outliers.
+  const uint8_t* Split(const uint8_t* input, size_t limit) const {
+    const int64_t count = tile_.input_count();
+    const int64_t positions = tile_.positions();
+    narrow_.Reserve(count + cpu::kSlack);
+    outliers_.clear();
+    const bool fits = std::ranges::all_of(segments_, [&](const Segment& segment) {
+      return cpu::SplitOutliers(input, count * segment.begin / positions,
+                                count * segment.end / positions, {segment.zero_point, knows_pairs_},
+                                limit, narrow_.data<uint8_t>(), outliers_);
+    });
+    return fits ? narrow_.data<uint8_t>() : nullptr;
+  }
+
+  void Repair(const PackedWeights& weights, int32_t* sums) const {
+    cpu::AddOutliers(tile_, outliers_, weights.rows().rows, sums);
+    for (Segment& segment : segments_)
+      segment.floor = cpu::InputWindow(segment.zero_point, knows_pairs_).floor;
+  }
+
+ private:
+  inline static thread_local AlignedBuffer narrow_;
+  inline static thread_local std::vector<cpu::Outlier> outliers_;
+
+  const ProductShape& tile_;
+  std::span<Segment> segments_;
+  bool knows_pairs_;
+};
+
+// Only there has the kernel been measured against oneDNN.
+bool PrefersQuads() { return DetectIsa().saturates && DetectIsa().vector_bits == 256; }
 
 bool NeedsWindow(const PackedWeights* weights) {
   return corrects && DetectIsa().saturates &&
@@ -42,8 +97,10 @@ bool NeedsWindow(const PackedWeights* weights) {
 // oneDNN's direct kernels are slow with few input channels and, without VNNI, with strides.
 bool GainsByUnfolding(const ProductShape& shape) {
   const bool is_strided = shape.window.axes[2].stride > 1 && DetectIsa().saturates;
+  // The copy is lost in the products, and lets the quad kernel take them.
+  const bool is_wide = shape.group_outputs >= 256 && PrefersQuads();
   return shape.groups == 1 && shape.window.taps() > 1 && shape.depth() <= 1 << 13 &&
-         (shape.group_inputs < 8 || is_strided);
+         (shape.group_inputs < 8 || is_strided || is_wide);
 }
 
 }  // namespace
@@ -99,44 +156,56 @@ std::shared_ptr<const TileConvolution> ExactSums::FindPrimitive(const ProductSha
   return primitives_.back().convolution;
 }
 
+const cpu::QuadWeights* ExactSums::FindQuads(const ProductShape& tile,
+                                             const PackedWeights* weights) const {
+  if (weights == nullptr || tile.groups > 1 || tile.window.taps() > 1 || tile.depth() == 0)
+    return nullptr;
+  const bool gains =
+      method_ == SumMethod::kFastest && PrefersQuads() && QuadCost(tile) < OneDnnCost(tile);
+  return gains || method_ == SumMethod::kQuads ? weights->ForQuads(tile) : nullptr;
+}
+
+bool ExactSums::TryQuads(const ProductShape& tile, const uint8_t* input,
+                         const PackedWeights& weights, std::span<Segment> segments,
+                         int32_t* sums) const {
+  const cpu::QuadWeights* quads = FindQuads(tile, &weights);
+  if (quads == nullptr) return false;
+  if (!corrects && tile.depth() % 8 == 0) {
+    cpu::QuadProduct(tile, input, *quads, sums);
+    return true;
+  }
+  const NarrowedTile narrowed(tile, segments, /*knows_pairs=*/false);
+  input = narrowed.Split(
+      input,
+      method_ == SumMethod::kQuads
+          ? tile.input_count()
+          : OutlierLimit(tile, std::min(OneDnnCost(tile), Int16Cost(tile)) - QuadCost(tile)));
+  if (input == nullptr) return false;
+  cpu::QuadProduct(tile, input, *quads, sums);
+  narrowed.Repair(weights, sums);
+  return true;
+}
+
 bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
                           const PackedWeights& weights, std::span<Segment> segments,
                           int32_t* sums) const {
-  thread_local AlignedBuffer narrow;
-  thread_local std::vector<cpu::Outlier> outliers;
   const std::shared_ptr<const TileConvolution> convolution = FindPrimitive(tile);
   if (convolution == nullptr) return false;
-
-  const int64_t positions = tile.positions();
   const bool needs_window = NeedsWindow(&weights);
-  const auto window_of = [&](const Segment& segment) {
-    return cpu::InputWindow(segment.zero_point, convolution->pairs_neighbours());
-  };
-  outliers.clear();
+  const NarrowedTile narrowed(tile, segments, convolution->pairs_neighbours());
   if (needs_window) {
-    const int64_t count = tile.input_count();
-    const size_t limit = method_ == SumMethod::kOneDnn ? count : std::max(OutlierLimit(tile), 0.0);
-    narrow.Reserve(count + cpu::kSlack);
-    for (const Segment& segment : segments) {
-      if (!cpu::SplitOutliers(input, count * segment.begin / positions,
-                              count * segment.end / positions, window_of(segment), limit,
-                              narrow.data<uint8_t>(), outliers)) {
-        return false;
-      }
-    }
-    input = narrow.data<uint8_t>();
+    input = narrowed.Split(input, method_ == SumMethod::kOneDnn
+                                      ? tile.input_count()
+                                      : OutlierLimit(tile, Int16Cost(tile) - OneDnnCost(tile)));
+    if (input == nullptr) return false;
   }
-
   convolution->Run(input, weights.For(*convolution), sums);
   // oneDNN's int32 results pass through float32.
   if (corrects && weights.rows().sum_bound >= 1 << 24 &&
-      !cpu::SurvivedFloat({sums, static_cast<size_t>(positions * tile.channels())})) {
+      !cpu::SurvivedFloat({sums, static_cast<size_t>(tile.positions() * tile.channels())})) {
     return false;
   }
-  if (needs_window) {
-    cpu::AddOutliers(tile, outliers, weights.rows().rows, sums);
-    for (Segment& segment : segments) segment.floor = window_of(segment).floor;
-  }
+  if (needs_window) narrowed.Repair(weights, sums);
   return true;
 }
 
@@ -152,7 +221,8 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
   if (UsesWinograd(tile, &weights)) {
     cpu::WinogradProduct(tile, input, weights.ForWinograd(tile), sums);
     for (Segment& segment : segments) segment.floor = cpu::kWinogradFloor;
-  } else if (!TryOneDnn(tile, input, weights, segments, sums)) {
+  } else if (!TryQuads(tile, input, weights, segments, sums) &&
+             !TryOneDnn(tile, input, weights, segments, sums)) {
     cpu::WideProduct(tile, input, weights.ForWide(tile), sums);
   }
   if (!weights.rows().zero_points.empty()) {
@@ -166,6 +236,8 @@ SumDescription ExactSums::Prepare(const ProductShape& tile, const PackedWeights*
   if (UsesWinograd(tile, weights)) {
     weights->ForWinograd(tile);
     description.implementation = "int16 Winograd 4x4";
+  } else if (FindQuads(tile, weights) != nullptr) {
+    description = {"int8 quads", "input window + outliers"};
   } else if (const auto convolution = FindPrimitive(tile)) {
     if (weights != nullptr) weights->For(*convolution);
     description = {"oneDNN " + convolution->name(), NeedsWindow(weights) ? "input window + outliers"

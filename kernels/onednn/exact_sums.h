@@ -21,8 +21,9 @@ enum class SumMethod : uint8_t {
   kOneDnn,
   // Our own kernels, whose weights are much quicker to pack.
   kInt16,
-  // Wherever it is exact, even if it is slow.
+  // These two wherever they can run, even if they are slow.
   kWinograd,
+  kQuads,
 };
 
 // Positions [begin, end) of a tile, whole batch entries unless it is the only one.
@@ -69,6 +70,10 @@ class ExactSums {
 
   bool UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* weights) const;
   bool UsesWinograd(const ProductShape& shape, const PackedWeights* weights) const;
+  // Null unless that kernel is to be tried first.
+  const cpu::QuadWeights* FindQuads(const ProductShape& tile, const PackedWeights* weights) const;
+  bool TryQuads(const ProductShape& tile, const uint8_t* input, const PackedWeights& weights,
+                std::span<Segment> segments, int32_t* sums) const;
   // Null if our own kernel is to run.
   std::shared_ptr<const TileConvolution> FindPrimitive(const ProductShape& tile) const;
   bool TryOneDnn(const ProductShape& tile, const uint8_t* input, const PackedWeights& weights,

@@ -1,6 +1,6 @@
 // The exact integer convolution and matrix product. Band by band it gathers a tile of input, gets
-// its sums from oneDNN, corrects them and applies the epilogue, all within the cache. Thread-safe;
-// each thread keeps its own working memory.
+// its sums from ExactSums, corrects them and applies the epilogue, all within the cache.
+// Thread-safe; each thread keeps its own working memory.
 #pragma once
 
 #include <cstdint>

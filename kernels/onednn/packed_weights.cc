@@ -33,8 +33,9 @@ const AlignedBuffer& PackedWeights::For(const TileConvolution& convolution) cons
 
 const AlignedBuffer& PackedWeights::ForWide(const ProductShape& tile) const {
   const std::scoped_lock lock(mutex_);
-  if (wide_.data() == nullptr) wide_ = cpu::PackWide(tile, rows_.rows);
-  return wide_;
+  AlignedBuffer& wide = tile.window.taps() == 1 ? wide_matrix_ : wide_window_;
+  if (wide.data() == nullptr) wide = cpu::PackWide(tile, rows_.rows);
+  return wide;
 }
 
 const AlignedBuffer& PackedWeights::ForDepthwise(const ProductShape& tile) const {
@@ -50,6 +51,11 @@ const AlignedBuffer& PackedWeights::ForWinograd(const ProductShape& tile) const 
   const std::scoped_lock lock(mutex_);
   if (winograd_.data() == nullptr) winograd_ = cpu::PackWinograd(tile, rows_.rows);
   return winograd_;
+}
+
+const cpu::QuadWeights* PackedWeights::ForQuads(const ProductShape& tile) const {
+  std::call_once(quads_tried_, [&] { quads_ = cpu::PackQuads(tile, rows_.rows); });
+  return quads_ ? &*quads_ : nullptr;
 }
 
 }  // namespace octavo::onednn

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "kernels/aligned_buffer.h"
+#include "kernels/cpu/quad_product.h"
 #include "kernels/cpu/weight_rows.h"
 #include "kernels/product.h"
 #include "kernels/tensor.h"
@@ -27,6 +28,8 @@ class PackedWeights {
   const AlignedBuffer& ForWide(const ProductShape& tile) const;
   const AlignedBuffer& ForDepthwise(const ProductShape& tile) const;
   const AlignedBuffer& ForWinograd(const ProductShape& tile) const;
+  // Null if the weights do not suit.
+  const cpu::QuadWeights* ForQuads(const ProductShape& tile) const;
 
  private:
   struct Layout;
@@ -37,9 +40,13 @@ class PackedWeights {
 
   mutable std::mutex mutex_;
   mutable std::list<Layout> layouts_;
-  mutable AlignedBuffer wide_;
+  // For tiles that are unfolded and for those that are not, which can vary with the image size.
+  mutable AlignedBuffer wide_matrix_;
+  mutable AlignedBuffer wide_window_;
   mutable AlignedBuffer depthwise_;
   mutable AlignedBuffer winograd_;
+  mutable std::once_flag quads_tried_;
+  mutable std::optional<cpu::QuadWeights> quads_;
 };
 
 }  // namespace octavo::onednn

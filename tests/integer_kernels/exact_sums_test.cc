@@ -14,8 +14,8 @@ using onednn::SumMethod;
 void ExpectExact(const ProductCase& product) {
   const absl::StatusOr<Tensor> expected = product.Reference();
   ASSERT_OK(expected);
-  for (const SumMethod method :
-       {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16, SumMethod::kWinograd}) {
+  for (const SumMethod method : {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16,
+                                 SumMethod::kWinograd, SumMethod::kQuads}) {
     const absl::StatusOr<Tensor> sums = product.Run(method);
     ASSERT_OK(sums);
     ASSERT_TRUE(*sums == *expected)
@@ -89,6 +89,26 @@ TEST_F(ExactSums, SurviveLargeInputsInEveryOtherChannel) {
   }
 }
 
+TEST_F(ExactSums, SurviveAFewRunsOfLargeWeightsAmongSmallOnes) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const ProductShape shape =
+        MatrixShape(random.Int(1, 70), random.Int(200, 300), random.Int(70, 100));
+    ProductCase product(random, shape);
+    product.weight_zero_points = {};
+    product.weights = random.Uniform({DataType::kInt8, product.weights.shape()}, -63, 63);
+    for (int run = 0; run < 3; ++run) {
+      const int8_t weight = random.Pick({-128, -65, -64, 64, 127});
+      const int64_t first = random.Int(0, (shape.depth() - 7) * shape.channels() - 1);
+      for (int k = 0; k < 8; ++k)
+        product.weights.mutable_data<int8_t>()[first + k * shape.channels()] = weight;
+    }
+    ASSERT_NE(onednn::PackedWeights(shape, product.weights, {}).ForQuads(shape), nullptr);
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
+  }
+}
+
 TEST_F(ExactSums, KeepTheLowBitsAboveTwoToThe24) {
   for (const int weight : {63, 127}) {
     const ProductCase product = Flat(MatrixShape(2, 4099, 16), 127, weight);
@@ -103,6 +123,21 @@ TEST_F(ExactSums, HoldOnBothSidesOfWinogradsBound) {
     for (const int input : {0, 255}) {
       ASSERT_NO_FATAL_FAILURE(ExpectExact(Flat(ImageShape(5, channels, 3, 3), input, -128)));
     }
+  }
+}
+
+TEST_F(ExactSums, ShareWeightsBetweenSizesThatUseDifferentKernels) {
+  Random random(5);
+  const ProductCase first(random, ImageShape(1, 9, 256, 3));
+  const onednn::PackedWeights weights(first.shape, first.weights, first.weight_zero_points);
+  for (const int size : {1, 21, 2, 25, 5, 41}) {
+    ProductCase product = first;
+    product.shape = ImageShape(size, 9, 256, 3);
+    product.input = random.Uniform({first.input.type(), {product.shape.input_count()}}, 0, 127);
+    const Tensor expected = *product.Reference();
+    Tensor sums = Tensor::Allocate(expected.info());
+    ASSERT_OK(onednn::IntegerProduct(product.shape, {}).Run(weights, product.OperandsFor(sums)));
+    EXPECT_TRUE(sums == expected) << size;
   }
 }
 
