@@ -22,7 +22,8 @@ import (
 	"google.golang.org/grpc/resolver/manual"
 )
 
-// Every call may safely be repeated. UNAVAILABLE is a lost connection or a server shutting down.
+// Every call may safely be repeated. UNAVAILABLE is a lost connection or a server shutting down,
+// and gRPC answers CANCELLED to a call that arrives in the instant when a server stops.
 const serviceConfig = `{
 	"loadBalancingConfig": [{"round_robin": {}}],
 	"methodConfig": [{
@@ -32,7 +33,7 @@ const serviceConfig = `{
 			"initialBackoff": "0.05s",
 			"maxBackoff": "1s",
 			"backoffMultiplier": 3,
-			"retryableStatusCodes": ["UNAVAILABLE"]
+			"retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"]
 		}
 	}]
 }`

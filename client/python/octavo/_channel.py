@@ -15,7 +15,8 @@ DEFAULT_ADDRESS = "127.0.0.1:8001"
 # Failures of a readiness call that answer it.
 NOT_READY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.NOT_FOUND)
 
-# Every call may safely be repeated. UNAVAILABLE is a lost connection or a server shutting down.
+# Every call may safely be repeated. UNAVAILABLE is a lost connection or a server shutting down,
+# and gRPC answers CANCELLED to a call that arrives in the instant when a server stops.
 _SERVICE_CONFIG = {
     "loadBalancingConfig": [{"round_robin": {}}],
     "methodConfig": [
@@ -26,7 +27,7 @@ _SERVICE_CONFIG = {
                 "initialBackoff": "0.05s",
                 "maxBackoff": "1s",
                 "backoffMultiplier": 3,
-                "retryableStatusCodes": ["UNAVAILABLE"],
+                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
             },
         }
     ],
