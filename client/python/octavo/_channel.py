@@ -96,10 +96,12 @@ class BaseClient:
         """Gives the bytes of the reply or, with asyncio, an awaitable of them."""
         if self._closed:
             raise Error(grpc.StatusCode.CANCELLED, "the client is closed")
+        timeout = self.timeout if timeout is None else timeout
+        # gRPC rounds a deadline up to the millisecond, which is long enough for a call to run.
+        if timeout is not None and timeout <= 0:
+            raise Error(grpc.StatusCode.DEADLINE_EXCEEDED, "no time is left for the call")
         return self._method(call.path)(
-            call.request.SerializeToString(),
-            timeout=self.timeout if timeout is None else timeout,
-            metadata=self._headers,
+            call.request.SerializeToString(), timeout=timeout, metadata=self._headers
         )
 
 
