@@ -8,6 +8,7 @@ dependencies:
   - cmake>=3.28
   - ninja
   - ccache
+  - patchelf
   # Libraries
   - onednn=3.13.4=omp*
   - libgrpc=1.83.1
@@ -25,6 +26,7 @@ dependencies:
   - gtest=1.18
   - benchmark
   - grpcurl
+  - curl
   - go-nocgo>=1.24
   - python=3.12
   - pip
