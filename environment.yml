@@ -5,10 +5,12 @@ channels:
 dependencies:
   # Toolchain
   - gxx_linux-64=14
+  - sysroot_linux-64<=2.34  # The oldest glibc on which the tarball runs.
   - cmake>=3.28
   - ninja
   - ccache
   - patchelf
+  - python=3.12
   # Libraries
   - onednn=3.13.4=omp*
   - libgrpc=1.83.1
@@ -22,14 +24,14 @@ dependencies:
   - nlohmann_json
   - openssl
   - zlib
-  # Tests
+  # Tests. The Dockerfile installs only what is above this line.
   - gtest=1.18
   - benchmark
   - grpcurl
   - curl
   - go-nocgo>=1.24
-  - python=3.12
   - pip
+  - setuptools
   # Linters
   - clang-tools=22
   - clang-22  # Its built-in headers, which clang-tidy needs.
