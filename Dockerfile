@@ -1,0 +1,38 @@
+# Any base with glibc 2.34 or later will do, if it has a shell and coreutils for the build.
+ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
+ARG MICROMAMBA_IMAGE=docker.io/mambaorg/micromamba:2
+
+FROM ${MICROMAMBA_IMAGE} AS micromamba
+
+FROM ${BASE_IMAGE} AS build
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
+COPY --from=micromamba /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+# The prefix and the settings are those of ./run, so that its compiler cache also serves here.
+ENV CMAKE_PREFIX_PATH=/root/.cache/octavo/env
+ENV PATH=${CMAKE_PREFIX_PATH}/bin:${PATH} \
+    CC=${CMAKE_PREFIX_PATH}/bin/x86_64-conda-linux-gnu-gcc \
+    CXX=${CMAKE_PREFIX_PATH}/bin/x86_64-conda-linux-gnu-g++ \
+    CCACHE_BASEDIR=/src CCACHE_NOHASHDIR=1 LANG=C.UTF-8
+WORKDIR /src
+
+COPY environment.yml ./
+RUN sed '/^  # Tests/,$d' environment.yml >/tmp/build.yml \
+    && micromamba create --yes --quiet --prefix "$CMAKE_PREFIX_PATH" --file /tmp/build.yml
+
+COPY . ./
+ARG CCACHE_DIR=/var/cache/ccache
+ARG JOBS
+RUN --mount=type=cache,target=/var/cache/ccache \
+    cmake --preset release -DOCTAVO_BUILD_TESTS=OFF \
+    && cmake --build build --parallel "${JOBS:-$(nproc)}" --target octavo \
+    && python tools/bundle.py build/octavo /opt/octavo
+
+FROM ${BASE_IMAGE}
+COPY --from=build /opt/octavo /opt/octavo
+ENV PATH=/opt/octavo/bin:${PATH} OCTAVO_HOST=0.0.0.0
+# A number, so that Kubernetes can tell that it is not root.
+USER 65532:65532
+EXPOSE 8000 8001 8002
+HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["octavo", "health"]
+ENTRYPOINT ["octavo"]
+CMD ["serve"]
