@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import venv
+from collections.abc import Iterable
 from pathlib import Path
 
 from catalog import quantized_path
@@ -14,7 +15,7 @@ PEER_FILES = Path(__file__).parent / "peers"
 MODELS = ["resnet50", "mobilenetv2", "minilm", "mlp"]
 
 
-def _environment(name: str, requirements: Path) -> Path:
+def environment(name: str, requirements: Path) -> Path:
     folder = CACHE / f"{name}-env"
     stamp, wanted = folder / ".applied", requirements.read_text()
     if not stamp.exists() or stamp.read_text() != wanted:
@@ -26,12 +27,12 @@ def _environment(name: str, requirements: Path) -> Path:
 
 
 def peer_environment(name: str) -> Path:
-    return _environment(name, PEER_FILES / f"{name}.txt")
+    return environment(name, PEER_FILES / f"{name}.txt")
 
 
-def make_models() -> None:
+def make_models(names: Iterable[str] = MODELS) -> None:
     """PyTorch is large, so it is installed only if a model is missing."""
-    if missing := [name for name in MODELS if not quantized_path(name).exists()]:
+    if missing := [name for name in names if not quantized_path(name).exists()]:
         scripts = ROOT / "tests/real_models"
-        python = _environment("models", scripts / "requirements.txt") / "bin/python"
+        python = environment("models", scripts / "requirements.txt") / "bin/python"
         subprocess.run([python, scripts / "make_models.py", *missing], check=True)

@@ -1,30 +1,17 @@
 """Turns the saved parts into Markdown."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import plots
 import targets
+from tables import number, table
 from targets import TITLES, Row
-
-
-def number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def brief(row: Row) -> str:
     return str(json.loads(json.dumps(row), parse_float=lambda text: float(number(float(text)))))
-
-
-def table(rows: Iterable[Mapping[str, object]]) -> str:
-    """Each row maps the headings to its cells."""
-    rows = list(rows)
-    if not rows:
-        return ""
-    lines = [rows[0].keys(), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    cells = ([number(c) if isinstance(c, float) else str(c) for c in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
 def _engine_cells(row: Row) -> Row:

@@ -1,0 +1,15 @@
+import sys
+
+import pytest
+from harness import ROOT
+from topology import Topology
+
+sys.path += [str(ROOT / each) for each in ("tests/bench", "tests/real_models", "deploy/load")]
+
+
+@pytest.fixture(scope="module")
+def topology(tmp_path_factory):
+    """Three replicas behind HAProxy. A test that stops one starts another."""
+    with Topology(tmp_path_factory.mktemp("topology")) as running:
+        running.start()
+        yield running
