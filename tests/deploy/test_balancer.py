@@ -103,7 +103,7 @@ def test_a_rolling_restart_fails_no_call_of_a_client_that_never_retries(topology
 
 def test_a_killed_replica_fails_no_call_of_the_python_sdk(topology):
     program = octavo.Program()
-    x, weights = np.ones((256, 1024), np.uint8), np.ones((1024, 256), np.int8)
+    x, weights = np.ones((256, 1024), np.uint8), np.ones((1024, 8), np.int8)
     program.output(
         "y", program.raw_ops.MatMulInteger(a=program.input("x", "uint8", x.shape), b=weights)
     )
