@@ -15,6 +15,7 @@ include(cmake/Targets.cmake)
 add_subdirectory(kernels)
 add_subdirectory(graph)
 add_subdirectory(protos)
+add_subdirectory(client/cpp)
 add_subdirectory(server)
 
 if(OCTAVO_BUILD_TESTS)
