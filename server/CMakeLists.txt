@@ -7,6 +7,7 @@ add_subdirectory(grpc)
 add_subdirectory(http)
 add_subdirectory(app)
 add_subdirectory(tools)
+add_subdirectory(remote)
 add_subdirectory(cli)
 
 add_executable(octavo main.cc)

@@ -18,10 +18,14 @@ int RunCommandLine(int argc, char** argv) {
   CLI::App app("Exact, fast int8 inference on CPUs.", "octavo");
   app.set_version_flag("--version", absl::StrCat("octavo ", Version()));
   app.require_subcommand(0, 1);
+  app.footer(
+      "Each command has its own --help. The exit code is 0 on success, 1 on failure, and 2 for "
+      "wrong arguments.");
   std::map<const CLI::App*, CommandAction> actions;
 #define OCTAVO_COMMAND(name, define, summary)              \
   {                                                        \
     CLI::App* command = app.add_subcommand(name, summary); \
+    command->footer("");                                   \
     actions[command] = define(*command);                   \
   }
 #include "server/cli/commands.inc"

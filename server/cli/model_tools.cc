@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "server/cli/command_line.h"
+#include "server/cli/tool_flags.h"
 #include "server/tools/bench.h"
 #include "server/tools/explain.h"
 #include "server/tools/run.h"
@@ -14,19 +15,11 @@ namespace {
 constexpr int kMaxThreads = 256;
 constexpr int kMaxBatch = 4096;
 
-// One value per use of the flag, so that the model's path may follow it.
-void AddRepeated(CLI::App& command, const std::string& name, std::vector<std::string>& values,
-                 const std::string& type, const std::string& help) {
-  command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
-}
-
 void AddWorkload(CLI::App& command, WorkloadOptions& options) {
   command.add_option("model", options.model, "An ONNX file")->type_name("MODEL.onnx")->required();
-  AddRepeated(command, "--input", options.inputs, "[NAME=]FILE.npy", "An input's data; repeatable");
-  if (options.makes_up_inputs) {
-    AddRepeated(command, "--shape", options.shapes, "[NAME=]1x3x224x224",
-                "The shape of an input with made-up data; without a name, of each open one");
-  }
+  AddRepeated(command, "--input", options.inputs, "[NAME=]FILE",
+              "Inputs, as .npy or .json; repeatable");
+  if (options.makes_up_inputs) AddShapes(command, options.shapes);
   command.add_flag("--unfused", options.unfused, "Run the nodes as the file has them");
 }
 
@@ -51,11 +44,6 @@ void AddReal(CLI::App& command, const std::string& name, double& value, double m
       ->capture_default_str();
 }
 
-absl::Status Print(const absl::StatusOr<std::string>& report) {
-  if (report.ok()) std::cout << *report;
-  return report.status();
-}
-
 }  // namespace
 
 CommandAction DefineExplain(CLI::App& command) {
@@ -73,9 +61,8 @@ CommandAction DefineRun(CLI::App& command) {
   const auto options = std::make_shared<RunOptions>();
   AddWorkload(command, options->workload);
   AddCount(command, "--threads", options->threads, kMaxThreads, "As serve's --threads-per-worker");
-  command.add_option("--output-dir", options->output_folder, "Save each output there as NAME.npy")
-      ->type_name("DIR");
-  AddRepeated(command, "--expect", options->expected, "[NAME=]FILE.npy",
+  AddOutputFlags(command, options->outputs);
+  AddRepeated(command, "--expect", options->expected, "[NAME=]FILE",
               "Fail unless an output is close to this; repeatable");
   AddReal(command, "--atol", options->absolute_tolerance, 1e30, "Absolute tolerance of --expect");
   AddReal(command, "--rtol", options->relative_tolerance, 1, "Relative tolerance, for floats");

@@ -4,6 +4,7 @@
 #include "kernels/onednn/exact_sums.h"
 #include "kernels/parallel.h"
 #include "server/core/cpu_count.h"
+#include "server/tools/progress.h"
 #include "server/tools/report.h"
 #include "server/tools/text.h"
 #include "server/tools/timing.h"
@@ -77,7 +78,9 @@ absl::StatusOr<std::string> Bench(const BenchOptions& options) {
   report["usable_cpus"] = UsableCpus();
 
   std::vector<Result> results;
-  for (const Setting& setting : Settings(options, UsableCpus())) {
+  const std::vector<Setting> settings = Settings(options, UsableCpus());
+  for (const Setting& setting : settings) {
+    const Progress progress(absl::StrCat("Timing ", results.size() + 1, " of ", settings.size()));
     ABSL_ASSIGN_OR_RETURN(const Timing timing, TimeWorkload(workload, setting, options.seconds));
     results.push_back({setting, timing});
     report["results"].push_back({{"workers", setting.workers},

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "kernels/parallel.h"
+#include "server/tools/progress.h"
 #include "server/tools/report.h"
 #include "server/tools/text.h"
 #include "server/tools/timing.h"
@@ -162,6 +163,7 @@ std::string FormatText(const Json& report) {
 absl::StatusOr<std::string> Explain(const ExplainOptions& options) {
   SetKernelThreads(options.threads);
   ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.workload));
+  const Progress progress(options.profile ? "Profiling" : "Planning");
   ABSL_ASSIGN_OR_RETURN(const auto plan, PlanWorkload(workload));
 
   Json report = StartReport(options.workload, workload);

@@ -1,40 +1,16 @@
 #include "server/tools/run.h"
 
-#include <algorithm>
 #include <cmath>
-#include <set>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "graph/plan/executor.h"
 #include "kernels/parallel.h"
-#include "server/tools/npy.h"
+#include "server/tools/progress.h"
 #include "server/tools/text.h"
 
 namespace octavo {
 namespace {
-
-// Holds every int64 exactly.
-long double Element(const Tensor& tensor, int64_t index) {
-  return VisitType(tensor.type(), [&]<typename T>(T) {
-    return static_cast<long double>(tensor.data<T>()[index]);
-  });
-}
-
-std::string Preview(const Tensor& tensor) {
-  constexpr int64_t kShown = 8;
-  std::string text = FormatInfo(tensor.info());
-  for (int64_t i = 0; i < std::min(tensor.count(), kShown); ++i) {
-    absl::StrAppendFormat(&text, " %.*g", IsFloat(tensor.type()) ? 6 : 20, Element(tensor, i));
-  }
-  return tensor.count() > kShown ? text + " ..." : text;
-}
-
-struct Comparison {
-  bool passes = false;
-  std::string text;
-};
 
 Comparison Compare(const Tensor& got, const Tensor& expected, const RunOptions& options) {
   if (got.info() != expected.info()) return {false, "expected " + FormatInfo(expected.info())};
@@ -57,13 +33,9 @@ Comparison Compare(const Tensor& got, const Tensor& expected, const RunOptions& 
                           failures, got.count(), largest)};
 }
 
-// An output's name may be any text, such as "/head/Gemm_output_0" or "../x".
-std::string FileName(std::string name, std::set<std::string>& taken) {
-  constexpr size_t kMaxLength = 200;
-  name.resize(std::min(name.size(), kMaxLength));
-  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c) && c != '-'; }, '_');
-  while (!taken.insert(name).second) name += '_';
-  return name + ".npy";
+absl::StatusOr<std::vector<Tensor>> Compute(const Workload& workload) {
+  const Progress progress("Running");
+  return Executor().Run(*workload.program, workload.inputs);
 }
 
 }  // namespace
@@ -74,28 +46,18 @@ absl::Status RunModel(const RunOptions& options, std::ostream& out) {
   const std::vector<Port>& ports = workload.program->outputs();
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::optional<Tensor>> expected,
                         ReadNamedTensors(options.expected, ports, "output"));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
-                        Executor().Run(*workload.program, workload.inputs));
-  const std::filesystem::path& folder = options.output_folder;
-  if (std::error_code error; !folder.empty() && !create_directories(folder, error) && error) {
-    return absl::ErrnoToStatus(error.value(), "cannot create " + folder.string());
-  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> results, Compute(workload));
 
-  std::set<std::string> file_names;
+  std::vector<Output> outputs;
   std::vector<std::string> wrong;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string name = Printable(ports[i].name);
-    out << name << ' ' << Preview(outputs[i]) << '\n';
-    if (!folder.empty()) {
-      const std::filesystem::path path = folder / FileName(name, file_names);
-      ABSL_RETURN_IF_ERROR(WriteNpy(path, outputs[i]));
-      out << "  saved as " << path.string() << '\n';
-    }
+  for (size_t i = 0; i < results.size(); ++i) {
+    outputs.push_back({ports[i].name, results[i]});
     if (!expected[i]) continue;
-    const Comparison comparison = Compare(outputs[i], *expected[i], options);
-    out << (comparison.passes ? "  matches: " : "  differs: ") << comparison.text << '\n';
-    if (!comparison.passes) wrong.push_back(name);
+    outputs[i].comparison = Compare(results[i], *expected[i], options);
+    if (!outputs[i].comparison->passes) wrong.push_back(Printable(ports[i].name));
   }
+  ABSL_ASSIGN_OR_RETURN(const std::string report, ReportOutputs(outputs, options.outputs));
+  out << report;
   if (wrong.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("output '", absl::StrJoin(wrong, "', '"), "' is not as expected"));

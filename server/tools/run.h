@@ -1,12 +1,12 @@
-// `octavo run`: one request from .npy files, with no server.
+// `octavo run`: one request from files, with no server.
 #pragma once
 
-#include <filesystem>
 #include <ostream>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "server/tools/outputs.h"
 #include "server/tools/workload.h"
 
 namespace octavo {
@@ -14,9 +14,8 @@ namespace octavo {
 struct RunOptions {
   WorkloadOptions workload{.makes_up_inputs = false};
   int threads = 1;
-  // If given, each output is saved there.
-  std::filesystem::path output_folder;
-  // NAME=FILE.npy. An element passes within absolute + relative * |expected|.
+  OutputOptions outputs;
+  // NAME=FILE. An element passes within absolute + relative * |expected|.
   std::vector<std::string> expected;
   double absolute_tolerance = 1e-5;
   double relative_tolerance = 1e-4;

@@ -15,7 +15,7 @@ namespace octavo {
 
 struct WorkloadOptions {
   std::filesystem::path model;
-  // NAME=FILE.npy
+  // NAME=FILE
   std::vector<std::string> inputs;
   // NAME=1x3x224x224, or sizes alone for every input whose shape the model leaves open.
   std::vector<std::string> shapes;
@@ -34,9 +34,19 @@ absl::StatusOr<Workload> LoadWorkload(const WorkloadOptions& options);
 // Plans for the calling thread. A failure also names the shapes, which may have been guessed.
 absl::StatusOr<std::shared_ptr<const Plan>> PlanWorkload(const Workload& workload);
 
-// Reads each NAME=FILE.npy into the place of the port with that name. With only one port, the name
-// may be left out. `role` is "input" or "output".
+// Reads each NAME=FILE.npy or NAME=FILE.json into the place of the port with that name. The name
+// may be left out if there is only one port, or if the JSON has names. `role` is "input" or
+// "output".
 absl::StatusOr<std::vector<std::optional<Tensor>>> ReadNamedTensors(
     std::span<const std::string> arguments, std::span<const Port> ports, std::string_view role);
+
+// Makes up data for each input that is not given. `shapes` is as in WorkloadOptions.
+absl::StatusOr<std::vector<Tensor>> CompleteInputs(const std::vector<Port>& declared,
+                                                   std::span<const std::optional<Tensor>> given,
+                                                   std::span<const std::string> shapes,
+                                                   uint32_t seed = 0);
+
+// Adds the inputs' shapes to a failure, since they may have been guessed.
+absl::Status WithShapes(const absl::Status& status, std::span<const Tensor> inputs);
 
 }  // namespace octavo

@@ -11,9 +11,9 @@ LAYERS = [
     ["kernels"],
     ["graph"],
     ["server/core"],
-    ["server/api", "server/embedded", "server/metrics", "server/store", "server/tools"],
-    ["server/grpc", "server/http"],
-    ["server/app"],
+    ["server/api", "server/embedded", "server/metrics", "server/store"],
+    ["server/grpc", "server/http", "server/tools"],
+    ["server/app", "server/remote"],
     ["server/cli"],
     ["server"],
 ]
@@ -31,6 +31,7 @@ LIBRARIES = {
         "client",
     ],
     r"grpc(pp)?/.*|.*\.grpc\.pb\.h": ["server/grpc", "client"],
+    r"octavo/(client|tensor)\.h": ["server/remote", "client"],
     r"prometheus/.*": ["server/metrics"],
     r"httplib\.h": ["server/http"],
 }
@@ -58,6 +59,7 @@ def is_allowed(source, header):
         ("server/core/a.cc", "inference/inference.pb.h"),
         ("server/api/a.cc", "grpcpp/server.h"),
         ("graph/ops/a.cc", "dnnl.hpp"),
+        ("server/core/a.cc", "octavo/client.h"),
         ("client/cpp/a.cc", "kernels/tensor.h"),
     ],
 )

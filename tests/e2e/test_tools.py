@@ -2,12 +2,13 @@
 
 import json
 import os
+import subprocess
 
 import graphs
 import numpy as np
 import pytest
 from graphs import FLOAT, node, tensor
-from harness import run_octavo
+from harness import BINARY, run_octavo
 
 
 @pytest.fixture
@@ -181,3 +182,16 @@ def test_bench_reports_a_request_that_fails(save):
     model = save(graphs.lookup(np.float32([1, 2])))
     assert "lookup" in fail("bench", model, "--input", save(np.int64([9])))
     assert "--batch" in fail("bench", model, "--batch", 0, code=2)
+
+
+def test_long_work_shows_progress_on_a_terminal_only(save):
+    command = ("bench", save(dense()), "--threads", 1, "--batch", 1, "--seconds")
+    terminal, device = os.openpty()
+    with subprocess.Popen([BINARY, *map(str, command), "60"], stderr=device) as process:
+        os.close(device)
+        shown = b""
+        while b"Timing 1 of 1... 1 s" not in shown:
+            shown += os.read(terminal, 100)
+        process.kill()
+    os.close(terminal)
+    assert run_octavo(*command, 1.2).stderr == ""

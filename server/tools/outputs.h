@@ -1,0 +1,42 @@
+// Prints, ranks and saves a model's outputs, for `octavo run` and `octavo infer`.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "kernels/tensor.h"
+
+namespace octavo {
+
+struct OutputOptions {
+  // If given, each output is saved there.
+  std::filesystem::path folder;
+  // If above 0, this many classes with the highest scores are shown for each row.
+  int top = 0;
+  // The classes' names, one a line.
+  std::filesystem::path labels;
+  bool json = false;
+};
+
+struct Comparison {
+  bool passes = false;
+  std::string text;
+};
+
+struct Output {
+  std::string name;
+  Tensor tensor;
+  std::optional<Comparison> comparison;
+};
+
+// Returns the report. As JSON, it has the form of a REST v2 response.
+absl::StatusOr<std::string> ReportOutputs(std::span<const Output> outputs,
+                                          const OutputOptions& options);
+
+// Holds every int64 exactly.
+long double Element(const Tensor& tensor, int64_t index);
+
+}  // namespace octavo
