@@ -22,6 +22,7 @@ dependencies:
   - cli11=2.7
   - cpp-httplib=0.43
   - nlohmann_json
+  - simdjson=4
   - openssl
   - zlib
   # Tests. The Dockerfile installs only what is above this line.
