@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "kernels/errors.h"
-#include "server/api/datatype.h"
 #include "server/api/infer_codec.h"
+#include "server/api/model_description.h"
 #include "server/core/log.h"
 #include "server/core/version.h"
 
@@ -15,12 +15,6 @@ namespace {
 
 // The reply echoes the id, and must stay below gRPC's 2 GiB with the largest outputs.
 constexpr size_t kMaxIdBytes = size_t{1} << 16;
-
-void Describe(const Port& port, inference::ModelMetadataResponse::TensorMetadata& tensor) {
-  tensor.set_name(ToValidUtf8(port.name));
-  tensor.set_datatype(DatatypeName(port.type));
-  for (const int64_t size : port.shape.value_or(Shape{-1})) tensor.add_shape(size);
-}
 
 absl::Status CheckRepositoryName(std::string_view name) {
   if (name.empty()) return absl::OkStatus();
@@ -57,6 +51,7 @@ absl::StatusOr<std::vector<size_t>> FillJob(const Model& model,
   ABSL_RETURN_IF_ERROR(DecodeParameters(request, job));
   ABSL_ASSIGN_OR_RETURN(job.inputs, DecodeInputs(request, job.program->inputs(), limits));
   ABSL_RETURN_IF_ERROR(ApplyConfig(model.config, job));
+  if (HasBatchAxis(model) && !job.inputs[0].shape().empty()) job.rows = job.inputs[0].shape()[0];
   // Raw inputs are views, so Job::bytes counts them already.
   job.other_bytes = request.ByteSizeLong();
   for (const std::string& raw : request.raw_input_contents()) job.other_bytes -= raw.size();
@@ -82,21 +77,37 @@ bool ModelApi::ModelReady(const inference::ModelReadyRequest& request) const {
 void ModelApi::ServerMetadata(inference::ServerMetadataResponse& response) {
   response.set_name("octavo");
   response.set_version(Version());
-  response.add_extensions("model_repository");
-  response.add_extensions("schedule_policy");
+  for (const char* extension : {"binary_tensor_data", "model_configuration", "model_repository",
+                                "schedule_policy", "statistics"}) {
+    response.add_extensions(extension);
+  }
 }
 
 absl::Status ModelApi::ModelMetadata(const inference::ModelMetadataRequest& request,
                                      inference::ModelMetadataResponse& response) const {
-  ABSL_ASSIGN_OR_RETURN(const auto model, repository_.Find(request.name(), request.version()));
-  ABSL_RETURN_IF_ERROR(model->CheckReady());
-  response.set_name(model->name);
-  response.set_platform("onnx_onnxv1");
+  ABSL_ASSIGN_OR_RETURN(const auto model, FindReady(request.name(), request.version()));
+  Describe(*model, response);
   for (const std::shared_ptr<const Model>& other : repository_.Versions(model->name)) {
     if (other->program != nullptr) response.add_versions(other->version);
   }
-  for (const Port& port : model->program->inputs()) Describe(port, *response.add_inputs());
-  for (const Port& port : model->program->outputs()) Describe(port, *response.add_outputs());
+  return absl::OkStatus();
+}
+
+absl::Status ModelApi::Config(const inference::ModelConfigRequest& request,
+                              inference::ModelConfigResponse& response) const {
+  ABSL_ASSIGN_OR_RETURN(const auto model, FindReady(request.name(), request.version()));
+  Describe(*model, *response.mutable_config());
+  return absl::OkStatus();
+}
+
+absl::Status ModelApi::Statistics(const inference::ModelStatisticsRequest& request,
+                                  inference::ModelStatisticsResponse& response) const {
+  const bool all = request.name().empty();
+  if (!all) ABSL_RETURN_IF_ERROR(FindReady(request.name(), request.version()).status());
+  for (const auto& model : all ? repository_.Index() : repository_.Versions(request.name())) {
+    const bool wanted = request.version().empty() || request.version() == model->version;
+    if (wanted && model->program != nullptr) Describe(*model, *response.add_model_stats());
+  }
   return absl::OkStatus();
 }
 
@@ -138,6 +149,21 @@ void ModelApi::Infer(std::unique_ptr<Job> job, const inference::ModelInferReques
     done(absl::OkStatus());
   };
   pool_.Submit(std::move(job));
+}
+
+void ModelApi::Refuse(std::unique_ptr<Job> job, std::string_view name, std::string_view version,
+                      const absl::Status& status) const {
+  const auto model = repository_.Find(name, version);
+  job->observer = model.ok() ? (*model)->observer : unknown_model_;
+  job->done = [](const absl::StatusOr<JobResult>&) {};
+  WorkerPool::Refuse(std::move(job), status);
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> ModelApi::FindReady(std::string_view name,
+                                                                 std::string_view version) const {
+  ABSL_ASSIGN_OR_RETURN(auto model, repository_.Find(name, version));
+  ABSL_RETURN_IF_ERROR(model->CheckReady());
+  return model;
 }
 
 absl::Status ModelApi::Load(const inference::RepositoryModelLoadRequest& request) {

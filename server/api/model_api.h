@@ -33,6 +33,10 @@ class ModelApi {
   static void ServerMetadata(inference::ServerMetadataResponse& response);
   absl::Status ModelMetadata(const inference::ModelMetadataRequest& request,
                              inference::ModelMetadataResponse& response) const;
+  absl::Status Config(const inference::ModelConfigRequest& request,
+                      inference::ModelConfigResponse& response) const;
+  absl::Status Statistics(const inference::ModelStatisticsRequest& request,
+                          inference::ModelStatisticsResponse& response) const;
   absl::Status Index(const inference::RepositoryIndexRequest& request,
                      inference::RepositoryIndexResponse& response) const;
   // `job` brings the call's deadline and cancellation. Both messages must last until `done`, which
@@ -40,6 +44,12 @@ class ModelApi {
   void Infer(std::unique_ptr<Job> job, const inference::ModelInferRequest& request,
              inference::ModelInferResponse& response,
              absl::AnyInvocable<void(absl::Status)> done) const;
+  // Counts and logs a request to this model that a transport could not decode.
+  void Refuse(std::unique_ptr<Job> job, std::string_view name, std::string_view version,
+              const absl::Status& status) const;
+  // The model, or why it cannot serve.
+  absl::StatusOr<std::shared_ptr<const Model>> FindReady(std::string_view name,
+                                                         std::string_view version) const;
 
   // These block until the work is done.
   absl::Status Load(const inference::RepositoryModelLoadRequest& request);

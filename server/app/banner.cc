@@ -36,7 +36,7 @@ std::string SampleCall(const ServeOptions& options, const Address& address) {
       security.certificate.empty() ? "grpcurl -plaintext" : "grpcurl -cacert CA_FILE";
   if (!security.client_ca.empty()) call += " -cert CERT_FILE -key KEY_FILE";
   if (!security.token.empty()) call += " -H \"authorization: Bearer $TOKEN\"";
-  const bool embedded = options.model_repository.empty();
+  const bool embedded = options.models.root.empty();
   if (embedded) absl::StrAppend(&call, " -d '", EmbeddedSampleRequest(), "'");
   return absl::StrCat(call, " ", address.ToString(), " inference.GRPCInferenceService/",
                       embedded ? "ModelInfer" : "RepositoryIndex");

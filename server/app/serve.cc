@@ -15,11 +15,13 @@
 namespace octavo {
 namespace {
 
-absl::Status LoadAtStart(Repository& repository, bool strict, const std::stop_token& stop) {
+absl::Status LoadAtStart(Repository& repository, const ServeOptions& options,
+                         const std::stop_token& stop) {
   ABSL_RETURN_IF_ERROR(repository.Scan(stop));
-  if (!strict) return absl::OkStatus();
+  if (!options.strict && !options.models.IsOneFile()) return absl::OkStatus();
   for (const std::shared_ptr<const Model>& model : repository.Index()) {
-    ABSL_RETURN_IF_ERROR(WithContext(model->CheckReady(), "--strict"));
+    ABSL_RETURN_IF_ERROR(WithContext(model->CheckReady(),
+                                     options.strict ? "--strict" : options.models.root.string()));
   }
   return absl::OkStatus();
 }
@@ -40,7 +42,7 @@ void Poll(Repository& repository, Clock::duration interval, const std::stop_toke
 // Returns when told to stop, or at once if the server cannot start.
 absl::Status ManageModels(Server& server, const ServeOptions& options,
                           const std::stop_token& stop) {
-  ABSL_RETURN_IF_ERROR(LoadAtStart(server.repository(), options.strict, stop));
+  ABSL_RETURN_IF_ERROR(LoadAtStart(server.repository(), options, stop));
   if (stop.stop_requested()) return absl::OkStatus();
   server.AnnounceReady();
   Log(LogLevel::kInfo, "ready");

@@ -1,8 +1,6 @@
 // Everything that `octavo serve` can be told, with its default.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
 #include <string>
 
 #include "server/api/model_api.h"
@@ -12,16 +10,16 @@
 #include "server/core/log.h"
 #include "server/core/model.h"
 #include "server/grpc/grpc_server.h"
+#include "server/store/folder_store.h"
 
 namespace octavo {
 
 struct ServeOptions {
-  // Empty for the embedded model.
-  std::filesystem::path model_repository;
+  // With an empty root, the embedded model is served.
+  FolderOptions models;
   // 0 scans only at the start.
   Clock::duration poll_interval = std::chrono::seconds(1);
   bool strict = false;
-  uint64_t max_model_bytes = uint64_t{8} << 30;
   LoadOptions load;
 
   std::string host = "127.0.0.1";

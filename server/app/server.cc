@@ -14,8 +14,8 @@ namespace octavo {
 namespace {
 
 std::unique_ptr<ModelStore> NewStore(const ServeOptions& options) {
-  if (options.model_repository.empty()) return NewEmbeddedStore();
-  return NewFolderStore(options.model_repository, options.max_model_bytes);
+  if (options.models.root.empty()) return NewEmbeddedStore();
+  return NewFolderStore(options.models);
 }
 
 template <typename Listener>
@@ -43,13 +43,15 @@ Server::Server(const ServeOptions& options, Security security)
       model_api_(repository_, pool_, metrics_, options.model_api) {}
 
 Server::~Server() {
+  draining_.request_stop();
   if (grpc_ != nullptr) grpc_->Drain([this] { return pool_.idle(); });
 }
 
 // Every service listed here gets health checks, reflection, TLS and the token.
 std::vector<GrpcService> Server::NewGrpcServices() {
   std::vector<GrpcService> services;
-  services.push_back({"inference.GRPCInferenceService", NewInferenceService(model_api_)});
+  services.push_back(
+      {"inference.GRPCInferenceService", NewInferenceService(model_api_, draining_.get_token())});
   OperatorLimits limits = options_.operators;
   limits.tensor = options_.model_api.limits;
   services.push_back({"octavo.v1.OperatorService",

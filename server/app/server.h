@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -42,6 +43,8 @@ class Server {
   Repository repository_;
   WorkerPool pool_;
   ModelApi model_api_;
+  // Tells streams and the HTTP port to take no more requests.
+  std::stop_source draining_;
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<HttpServer> metrics_http_;
   std::unique_ptr<GrpcServer> grpc_;

@@ -131,7 +131,9 @@ class Flags {
 void AddModelFlags(Flags flags, ServeOptions& options) {
   flags.Text("--model-repository", "DIR",
              "Holds <model>/<version>/model.onnx. Without it, the embedded model is served",
-             [&options](const std::string& text) { options.model_repository = text; });
+             [&options](const std::string& text) { options.models.root = text; });
+  flags.Text("--model-name", "NAME", "For MODEL, or for a model.onnx at the top of the repository",
+             [&options](const std::string& text) { options.models.model_name = text; });
   flags.Time("--poll-interval", options.poll_interval,
              "Between scans of the repository; 0 is never");
   flags.Switch("--strict", options.strict, "Exit if a model fails to load at the start");
@@ -177,7 +179,8 @@ void AddLimitFlags(Flags flags, ServeOptions& options) {
   flags.Bytes("--max-output-bytes", program.max_output_bytes, kMaxMessageBytes, "Of one reply");
   flags.Bytes("--max-arena-bytes", program.max_arena_bytes, kMaxBytes,
               "Of one worker's working memory");
-  flags.Bytes("--max-model-bytes", options.max_model_bytes, kMaxBytes, "Of one version's files");
+  flags.Bytes("--max-model-bytes", options.models.max_model_bytes, kMaxBytes,
+              "Of one version's files");
   flags.Number("--max-graph-depth", options.load.max_graph_depth, 1, kMaxCount,
                "Nodes on any path through a model");
   flags.Number("--max-program-operations", options.operators.max_program_operations, 1, kMaxCount,
@@ -216,13 +219,17 @@ void FitToCpus(bool workers_given, ServeOptions& options) {
 
 CommandAction DefineServe(CLI::App& command) {
   const auto options = std::make_shared<ServeOptions>();
+  const auto model = std::make_shared<std::string>();
+  command.add_option("MODEL", *model, "One .onnx file to serve, in place of a repository")
+      ->type_name("");
   AddModelFlags({command, "Models"}, *options);
   AddNetworkFlags({command, "Network"}, *options);
   AddSchedulingFlags({command, "Scheduling"}, *options);
   AddLimitFlags({command, "Limits"}, *options);
   AddSecurityFlags({command, "Security"}, options->security);
   AddLogFlags({command, "Log"}, *options);
-  return [options, &command] {
+  return [options, model, &command] {
+    if (!model->empty()) options->models.root = *model;
     ConfigureLog(options->log_level, options->log_format);
     FitToCpus(command.count("--workers") > 0, *options);
     return Serve(*options);

@@ -54,6 +54,8 @@ struct Job {
 
   // The caller's name for the request, for the log.
   std::string id;
+  // Its size along the model's batch axis, for the statistics.
+  uint64_t rows = 1;
 
   // Among the jobs of one program, lower numbers go first.
   uint64_t priority = std::numeric_limits<uint64_t>::max();

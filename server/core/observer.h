@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "server/core/statistics.h"
 
 namespace octavo {
 
@@ -34,6 +35,11 @@ class RequestObserver {
   virtual void OnStart() {}
   virtual void OnFinish(absl::StatusCode /*code*/, const RequestTimes& /*times*/) {}
   virtual void OnBatch(size_t /*requests*/) {}
+
+  Statistics& statistics() { return statistics_; }
+
+ private:
+  Statistics statistics_;
 };
 
 // Names become metric labels, so they must never come from a request. Calls that name no known

@@ -31,6 +31,12 @@ void WaitUntil(std::condition_variable& wake, std::unique_lock<std::mutex>& lock
 void Finish(std::unique_ptr<Job> job, absl::StatusOr<JobResult> result) {
   job->times.total = Clock::now() - job->arrival;
   job->observer->OnFinish(result.status().code(), job->times);
+  Statistics& statistics = job->observer->statistics();
+  if (result.ok()) {
+    statistics.AddSuccess(job->rows, job->times.total, job->times.queue, job->times.compute);
+  } else {
+    statistics.AddFailure(job->times.total);
+  }
   LogRequest(job->id, job->observer->name(), result.status().code(), job->times);
   job->done(std::move(result));
 }
@@ -68,11 +74,16 @@ std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor) 
   const Plan& plan = **planned;
 
   std::vector<Call> calls(jobs.size());
-  for (size_t i = 0; i < jobs.size(); ++i) calls[i].inputs = jobs[i]->inputs;
+  uint64_t rows = 0;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    calls[i].inputs = jobs[i]->inputs;
+    rows += jobs[i]->rows;
+  }
   executor.Run(plan, calls);
   const Clock::time_point end = Clock::now();
 
   jobs.front()->observer->OnBatch(jobs.size());
+  jobs.front()->observer->statistics().AddBatch(rows, end - start);
   for (size_t i = 0; i < jobs.size(); ++i) {
     jobs[i]->times.compute += end - start;
     if (calls[i].status.ok()) {

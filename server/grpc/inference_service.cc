@@ -2,6 +2,7 @@
 
 #include "inference/inference.grpc.pb.h"
 #include "server/grpc/call.h"
+#include "server/grpc/infer_stream.h"
 
 namespace octavo {
 namespace {
@@ -19,7 +20,10 @@ using CallbackService =
     Generated::WithCallbackMethod_ServerMetadata<
     Generated::WithCallbackMethod_ModelMetadata<
     Generated::WithCallbackMethod_ModelInfer<
-    Generated::WithCallbackMethod_RepositoryIndex<Generated::Service>>>>>>>;
+    Generated::WithRawCallbackMethod_ModelStreamInfer<
+    Generated::WithCallbackMethod_ModelConfig<
+    Generated::WithCallbackMethod_ModelStatistics<
+    Generated::WithCallbackMethod_RepositoryIndex<Generated::Service>>>>>>>>>>;
 // clang-format on
 
 Reactor* Answer(Context* context, const absl::Status& status = absl::OkStatus()) {
@@ -30,7 +34,8 @@ Reactor* Answer(Context* context, const absl::Status& status = absl::OkStatus())
 
 class InferenceService final : public CallbackService {
  public:
-  explicit InferenceService(ModelApi& api) : api_(api) {}
+  InferenceService(ModelApi& api, std::stop_token shutdown)
+      : api_(api), shutdown_(std::move(shutdown)) {}
 
   Reactor* ServerLive(Context* context, const inference::ServerLiveRequest*,
                       inference::ServerLiveResponse* response) override {
@@ -69,6 +74,20 @@ class InferenceService final : public CallbackService {
     return reactor;
   }
 
+  InferStreamReactor* ModelStreamInfer(Context* context) override {
+    return NewInferStream(api_, *context, shutdown_);
+  }
+
+  Reactor* ModelConfig(Context* context, const inference::ModelConfigRequest* request,
+                       inference::ModelConfigResponse* response) override {
+    return Answer(context, api_.Config(*request, *response));
+  }
+
+  Reactor* ModelStatistics(Context* context, const inference::ModelStatisticsRequest* request,
+                           inference::ModelStatisticsResponse* response) override {
+    return Answer(context, api_.Statistics(*request, *response));
+  }
+
   Reactor* RepositoryIndex(Context* context, const inference::RepositoryIndexRequest* request,
                            inference::RepositoryIndexResponse* response) override {
     return Answer(context, api_.Index(*request, *response));
@@ -88,12 +107,13 @@ class InferenceService final : public CallbackService {
 
  private:
   ModelApi& api_;
+  const std::stop_token shutdown_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewInferenceService(ModelApi& api) {
-  return std::make_unique<InferenceService>(api);
+std::unique_ptr<grpc::Service> NewInferenceService(ModelApi& api, std::stop_token shutdown) {
+  return std::make_unique<InferenceService>(api, std::move(shutdown));
 }
 
 }  // namespace octavo

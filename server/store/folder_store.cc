@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <set>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -10,6 +12,7 @@
 #include "kernels/errors.h"
 #include "server/core/log.h"
 #include "server/core/text_file.h"
+#include "server/store/external_locations.h"
 #include "server/store/triton_config.h"
 
 namespace octavo {
@@ -48,19 +51,24 @@ absl::StatusOr<std::vector<std::string>> ListFolder(const fs::path& folder) {
 struct Contents {
   std::string fingerprint;
   uint64_t bytes = 0;
+
+  void AddFile(const fs::path& path) {
+    struct stat file{};
+    if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return;
+    // Unlike the modification time, the change time cannot be set back by `cp -p`.
+    absl::StrAppend(&fingerprint, path.filename().string(), "/", file.st_ino, "/", file.st_size,
+                    "/", file.st_ctim.tv_sec, ".", file.st_ctim.tv_nsec, "/");
+    bytes += file.st_size;
+  }
 };
 
 void AddContents(const fs::path& folder, int depth, Contents& contents) {
   for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
-    struct stat file{};
-    if (name == kConfigFile || stat((folder / name).c_str(), &file) != 0) continue;
-    if (S_ISDIR(file.st_mode) && depth < kMaxSubfolderDepth) {
+    if (name == kConfigFile) continue;
+    if (depth < kMaxSubfolderDepth && IsFolder(folder / name)) {
       AddContents(folder / name, depth + 1, contents);
-    } else if (S_ISREG(file.st_mode)) {
-      // Unlike the modification time, the change time cannot be set back by `cp -p`.
-      absl::StrAppend(&contents.fingerprint, name, "/", file.st_ino, "/", file.st_size, "/",
-                      file.st_ctim.tv_sec, ".", file.st_ctim.tv_nsec, "/");
-      contents.bytes += file.st_size;
+    } else {
+      contents.AddFile(folder / name);
     }
   }
 }
@@ -90,24 +98,59 @@ absl::StatusOr<std::map<int64_t, fs::path>> FindModelFiles(const fs::path& folde
   return files;
 }
 
+// A model that shares its folder with unrelated files, which neither reload it nor count as its
+// own.
+class LoneFile {
+ public:
+  explicit LoneFile(fs::path path) : path_(std::move(path)) {}
+
+  const fs::path& path() const { return path_; }
+
+  Contents ReadContents() {
+    Contents contents;
+    contents.AddFile(path_);
+    if (std::exchange(scanned_, contents.fingerprint) != contents.fingerprint) {
+      locations_ = ExternalLocations(path_);
+    }
+    for (const std::string& location : locations_) contents.AddFile(path_.parent_path() / location);
+    return contents;
+  }
+
+ private:
+  fs::path path_;
+  // The state of the file when `locations_` was read from it.
+  std::string scanned_;
+  std::set<std::string> locations_;
+};
+
 class FolderStore final : public ModelStore {
  public:
-  FolderStore(fs::path root, uint64_t max_model_bytes)
-      : root_(std::move(root)), max_model_bytes_(max_model_bytes) {}
+  explicit FolderStore(FolderOptions options)
+      : options_(std::move(options)), one_file_(options_.IsOneFile()) {}
 
   absl::StatusOr<std::vector<std::string>> ListModels() override {
-    absl::StatusOr<std::vector<std::string>> names = ListFolder(root_);
-    ABSL_RETURN_IF_ERROR(
-        WithContext(names.status(), absl::StrCat("model repository ", root_.string())));
-    // Neither a request nor a metric label can hold a name that is not UTF-8.
-    std::erase_if(*names, [&](const std::string& name) {
-      return !IsFolder(root_ / name) || ToValidUtf8(name) != name;
-    });
-    return names;
+    ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, ListTop());
+    std::set<std::string> names;
+    std::map<std::string, LoneFile> lone_files;
+    for (const fs::path& path : paths) {
+      const bool lone = one_file_ || (path.extension() == ".onnx" && IsFile(path));
+      const std::string name = lone ? NameOfLoneFile(path) : path.filename().string();
+      // Neither a request nor a metric label can hold a name that is not UTF-8.
+      if (ToValidUtf8(name) != name) {
+        if (one_file_) return Invalid("the model's name is not UTF-8; set --model-name");
+      } else if (lone || IsFolder(path)) {
+        names.insert(name);
+        const auto known = lone_files_.find(name);
+        const bool same = known != lone_files_.end() && known->second.path() == path;
+        if (lone) lone_files.emplace(name, same ? known->second : LoneFile(path));
+      }
+    }
+    lone_files_ = std::move(lone_files);
+    return std::vector(names.begin(), names.end());
   }
 
   absl::StatusOr<ModelConfig> ReadConfig(const std::string& model) override {
-    const fs::path path = root_ / model / kConfigFile;
+    const fs::path path = options_.root / model / kConfigFile;
     if (!IsFile(path)) return ModelConfig();
     ABSL_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
     absl::StatusOr<ModelConfig> config = ParseTritonConfig(text);
@@ -117,35 +160,75 @@ class FolderStore final : public ModelStore {
 
   absl::StatusOr<Fingerprints> ListVersions(const std::string& model,
                                             const ModelConfig& config) override {
-    ABSL_ASSIGN_OR_RETURN(const auto files, FindModelFiles(root_ / model, config));
+    ABSL_ASSIGN_OR_RETURN(const auto files, FindVersions(model, config));
     Fingerprints fingerprints;
     for (const auto& [version, file] : files) {
-      fingerprints[version] = ContentsBeside(file).fingerprint;
+      fingerprints[version] = ContentsOf(model, file).fingerprint;
     }
     return fingerprints;
   }
 
   absl::StatusOr<Graph> ReadGraph(const std::string& model, int64_t version,
                                   const ModelConfig& config) override {
-    ABSL_ASSIGN_OR_RETURN(const auto files, FindModelFiles(root_ / model, config));
+    ABSL_ASSIGN_OR_RETURN(const auto files, FindVersions(model, config));
     const auto file = files.find(version);
     if (file == files.end()) return absl::NotFoundError("its file is gone");
-    if (const uint64_t bytes = ContentsBeside(file->second).bytes; bytes > max_model_bytes_) {
+    const uint64_t limit = options_.max_model_bytes;
+    if (const uint64_t bytes = ContentsOf(model, file->second).bytes; bytes > limit) {
       return absl::ResourceExhaustedError(
-          absl::StrCat("its files have ", bytes, " bytes, above the limit of ", max_model_bytes_));
+          absl::StrCat("its files have ", bytes, " bytes, above the limit of ", limit));
     }
     return ImportOnnxFile(file->second);
   }
 
  private:
-  const fs::path root_;
-  const uint64_t max_model_bytes_;
+  absl::StatusOr<std::vector<fs::path>> ListTop() const {
+    const fs::path& root = options_.root;
+    if (one_file_) {
+      std::error_code error;
+      if (fs::is_regular_file(root, error)) return std::vector{root};
+      return absl::ErrnoToStatus(error ? error.value() : EINVAL, "cannot read " + root.string());
+    }
+    const absl::StatusOr<std::vector<std::string>> names = ListFolder(root);
+    ABSL_RETURN_IF_ERROR(WithContext(names.status(), "model repository " + root.string()));
+    std::vector<fs::path> paths;
+    for (const std::string& name : *names) paths.push_back(root / name);
+    return paths;
+  }
+
+  std::string NameOfLoneFile(const fs::path& path) const {
+    const bool renamed = !options_.model_name.empty() && (one_file_ || path.stem() == "model");
+    return renamed ? options_.model_name : path.stem().string();
+  }
+
+  // A folder that has versions hides a lone file of the same name.
+  absl::StatusOr<std::map<int64_t, fs::path>> FindVersions(const std::string& model,
+                                                           const ModelConfig& config) const {
+    auto files = FindModelFiles(options_.root / model, config);
+    const auto lone = lone_files_.find(model);
+    if (lone == lone_files_.end() || (files.ok() && !files->empty())) return files;
+    return std::map<int64_t, fs::path>{{1, lone->second.path()}};
+  }
+
+  Contents ContentsOf(const std::string& model, const fs::path& file) {
+    const auto lone = lone_files_.find(model);
+    const bool is_lone = lone != lone_files_.end() && lone->second.path() == file;
+    return is_lone ? lone->second.ReadContents() : ContentsBeside(file);
+  }
+
+  const FolderOptions options_;
+  const bool one_file_;
+  std::map<std::string, LoneFile> lone_files_;
 };
 
 }  // namespace
 
-std::unique_ptr<ModelStore> NewFolderStore(fs::path root, uint64_t max_model_bytes) {
-  return std::make_unique<FolderStore>(std::move(root), max_model_bytes);
+bool FolderOptions::IsOneFile() const {
+  return IsFile(root) || (root.extension() == ".onnx" && !IsFolder(root));
+}
+
+std::unique_ptr<ModelStore> NewFolderStore(FolderOptions options) {
+  return std::make_unique<FolderStore>(std::move(options));
 }
 
 }  // namespace octavo

@@ -1,16 +1,28 @@
-// A model repository on disk, laid out as Triton's: ROOT/<model>/<version>/model.onnx, with an
-// optional ROOT/<model>/config.pbtxt. Symbolic links are followed, and other files are ignored.
+// Models on disk. A repository is laid out as Triton's: ROOT/<model>/<version>/model.onnx, with an
+// optional ROOT/<model>/config.pbtxt. ROOT/<model>/*.onnx and ROOT/<model>.onnx are version 1.
+// Symbolic links are followed, and other files are ignored.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include "server/core/model_store.h"
 
 namespace octavo {
 
-// `max_model_bytes` limits the files in one version's folder, together.
-std::unique_ptr<ModelStore> NewFolderStore(std::filesystem::path root, uint64_t max_model_bytes);
+struct FolderOptions {
+  // A repository, or one model file.
+  std::filesystem::path root;
+  // If set, the name of that file, or of ROOT/model.onnx.
+  std::string model_name;
+  // Of one version's files together.
+  uint64_t max_model_bytes = uint64_t{8} << 30;
+
+  bool IsOneFile() const;
+};
+
+std::unique_ptr<ModelStore> NewFolderStore(FolderOptions options);
 
 }  // namespace octavo

@@ -26,7 +26,10 @@ struct Diagnostics : io::ErrorCollector {
   // An unknown field gives: Message type "T" has no field named "F".
   void RecordWarning(int, io::ColumnNumber, std::string_view message) override {
     const std::vector<std::string_view> parts = absl::StrSplit(message, '"');
-    if (parts.size() == 5) unknown_fields.emplace(parts[3]);
+    if (parts.size() != 5) return;
+    // These are reported whole.
+    if (parts[1] == "inference.ModelInput" || parts[1] == "inference.ModelOutput") return;
+    unknown_fields.emplace(parts[3]);
   }
 
   absl::Status status;
@@ -74,6 +77,8 @@ absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text) {
   }
   ABSL_RETURN_IF_ERROR(diagnostics.status);
 
+  if (!parsed.input().empty()) diagnostics.unknown_fields.emplace("input");
+  if (!parsed.output().empty()) diagnostics.unknown_fields.emplace("output");
   ModelConfig config;
   config.ignored.assign(diagnostics.unknown_fields.begin(), diagnostics.unknown_fields.end());
   ABSL_RETURN_IF_ERROR(ReadVersionPolicy(parsed.version_policy(), config));
