@@ -1,4 +1,5 @@
-octavo_library(octavo_server_api octavo_server_core octavo_protos)
+find_package(simdjson CONFIG REQUIRED)
+octavo_library(octavo_server_api octavo_server_core octavo_protos simdjson::simdjson)
 
 find_package(OpenSSL REQUIRED)
 target_link_libraries(octavo_server_api PRIVATE OpenSSL::Crypto)

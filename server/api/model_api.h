@@ -28,6 +28,8 @@ class ModelApi {
   bool ready() const { return ready_; }
   void set_ready(bool ready) { ready_ = ready; }
 
+  const TensorLimits& limits() const { return options_.limits; }
+
   // None of these blocks.
   bool ModelReady(const inference::ModelReadyRequest& request) const;
   static void ServerMetadata(inference::ServerMetadataResponse& response);

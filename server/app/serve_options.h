@@ -26,7 +26,9 @@ struct ServeOptions {
   int http_port = 8000;
   int grpc_port = 8001;
   int metrics_port = 8002;
-  GrpcOptions grpc;
+  TransportLimits transport;
+  // For gRPC. 0 is never.
+  Clock::duration max_connection_age{};
   SecurityFiles security;
 
   SchedulingOptions scheduling;

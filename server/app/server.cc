@@ -7,11 +7,13 @@
 #include "server/embedded/embedded_store.h"
 #include "server/grpc/inference_service.h"
 #include "server/grpc/operator_service.h"
-#include "server/http/health_routes.h"
+#include "server/http/rest_routes.h"
 #include "server/store/folder_store.h"
 
 namespace octavo {
 namespace {
+
+constexpr TransportLimits kMetricsLimits{.max_message_bytes = 0, .max_connections = 256};
 
 std::unique_ptr<ModelStore> NewStore(const ServeOptions& options) {
   if (options.models.root.empty()) return NewEmbeddedStore();
@@ -44,7 +46,11 @@ Server::Server(const ServeOptions& options, Security security)
 
 Server::~Server() {
   draining_.request_stop();
-  if (grpc_ != nullptr) grpc_->Drain([this] { return pool_.idle(); });
+  if (grpc_ == nullptr) return;
+  const auto idle = [this] { return pool_.idle(); };
+  http_->RefuseRequests();
+  grpc_->Drain(idle);
+  http_->Drain(idle);
 }
 
 // Every service listed here gets health checks, reflection, TLS and the token.
@@ -61,15 +67,16 @@ std::vector<GrpcService> Server::NewGrpcServices() {
 
 absl::Status Server::Listen() {
   const std::string& host = options_.host;
+  ABSL_RETURN_IF_ERROR(Keep(HttpServer::Start({host, options_.http_port}, options_.transport,
+                                              security_, RestRoutes(model_api_)),
+                            "HTTP port", http_));
+  const HttpRoute scrape{"GET", "/metrics", [this](HttpRequest&) { return Scrape(); }};
   ABSL_RETURN_IF_ERROR(
-      Keep(HttpServer::Start({host, options_.http_port}, security_, HealthRoutes(model_api_)),
-           "HTTP port", http_));
-  ABSL_RETURN_IF_ERROR(Keep(HttpServer::Start({host, options_.metrics_port}, Security(),
-                                              {{"/metrics", [this] { return Scrape(); }}}),
-                            "metrics port", metrics_http_));
-  return Keep(
-      GrpcServer::Start({host, options_.grpc_port}, options_.grpc, security_, NewGrpcServices()),
-      "gRPC port", grpc_);
+      Keep(HttpServer::Start({host, options_.metrics_port}, kMetricsLimits, Security(), {scrape}),
+           "metrics port", metrics_http_));
+  return Keep(GrpcServer::Start({host, options_.grpc_port}, options_.transport,
+                                options_.max_connection_age, security_, NewGrpcServices()),
+              "gRPC port", grpc_);
 }
 
 HttpReply Server::Scrape() {

@@ -43,7 +43,7 @@ class Server {
   Repository repository_;
   WorkerPool pool_;
   ModelApi model_api_;
-  // Tells streams and the HTTP port to take no more requests.
+  // Tells streams to take no more requests.
   std::stop_source draining_;
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<HttpServer> metrics_http_;

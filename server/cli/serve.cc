@@ -146,10 +146,10 @@ void AddNetworkFlags(Flags flags, ServeOptions& options) {
       .Text("--host", "ADDRESS", "Where to listen; 0.0.0.0 is every IPv4 interface",
             [&options](const std::string& text) { options.host = text; })
       ->default_str(options.host);
-  flags.Number("--http-port", options.http_port, 0, 65535, "For health checks; 0 is any free port");
-  flags.Number("--grpc-port", options.grpc_port, 0, 65535, "For inference");
+  flags.Number("--http-port", options.http_port, 0, 65535, "For REST; 0 is any free port");
+  flags.Number("--grpc-port", options.grpc_port, 0, 65535, "For gRPC");
   flags.Number("--metrics-port", options.metrics_port, 0, 65535, "For Prometheus");
-  flags.Time("--max-connection-age", options.grpc.max_connection_age,
+  flags.Time("--max-connection-age", options.max_connection_age,
              "Ask gRPC clients to reconnect after this long; 0 is never");
   flags.Time("--drain-delay", options.drain_delay,
              "After SIGTERM, keep accepting calls this long while reporting not ready");
@@ -171,9 +171,10 @@ void AddLimitFlags(Flags flags, ServeOptions& options) {
   flags.Number("--max-queued-requests", queue.max_queued_requests, 1, kMaxCount,
                "Waiting for one model");
   flags.Bytes("--max-queued-bytes", queue.max_queued_bytes, kMaxBytes, "Waiting for one model");
-  flags.Number("--max-connections", options.grpc.max_connections, 1, kMaxCount, "To the gRPC port");
-  flags.Bytes("--max-message-bytes", options.grpc.max_message_bytes, kMaxMessageBytes,
-              "Of one request");
+  flags.Number("--max-connections", options.transport.max_connections, 1, kMaxCount,
+               "To each of the gRPC and HTTP ports");
+  flags.Bytes("--max-message-bytes", options.transport.max_message_bytes, kMaxMessageBytes,
+              "Of one request, once decompressed");
   flags.Number("--max-rank", tensor.max_rank, 1, kMaxRank, "Of one input");
   flags.Number("--max-elements", tensor.max_elements, 1, kMaxElements, "Of one input");
   flags.Bytes("--max-output-bytes", program.max_output_bytes, kMaxMessageBytes, "Of one reply");

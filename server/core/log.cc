@@ -25,10 +25,6 @@ constexpr size_t kMaxIdBytes = 256;
 LogLevel min_level = LogLevel::kError;
 LogFormat line_format = LogFormat::kText;
 
-std::string Quote(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
 bool IsPlain(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
     return absl::ascii_isgraph(c) && c != '"' && c != '=' && c != '\\';
@@ -43,7 +39,7 @@ void Append(std::string& line, const LogField& field) {
     absl::StrAppend(&line, line.empty() ? "" : " ", field.name, "=");
   }
   if (const auto* text = std::get_if<std::string_view>(&field.value)) {
-    line += !json && IsPlain(*text) ? std::string(*text) : Quote(*text);
+    line += !json && IsPlain(*text) ? std::string(*text) : QuoteJson(*text);
   } else {
     absl::StrAppend(&line, std::get<int64_t>(field.value));
   }
@@ -118,8 +114,12 @@ void LogRequest(std::string_view id, std::string_view target, absl::StatusCode c
        {"skipped", *skipped}});
 }
 
+std::string QuoteJson(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 std::string ToValidUtf8(std::string_view text) {
-  return nlohmann::json::parse(Quote(text)).get<std::string>();
+  return nlohmann::json::parse(QuoteJson(text)).get<std::string>();
 }
 
 }  // namespace octavo

@@ -31,7 +31,8 @@ void Log(LogLevel level, std::string_view event, std::initializer_list<LogField>
 void LogRequest(std::string_view id, std::string_view target, absl::StatusCode code,
                 const RequestTimes& times);
 
-// Replaces each byte that is not part of valid UTF-8.
+// Both replace each byte that is not part of valid UTF-8.
+std::string QuoteJson(std::string_view text);
 std::string ToValidUtf8(std::string_view text);
 
 }  // namespace octavo

@@ -7,7 +7,6 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
-#include <algorithm>
 #include <future>
 #include <utility>
 
@@ -20,18 +19,13 @@ namespace {
 // They serve only reflection, loading and unloading.
 constexpr int kMaxSynchronousThreads = 256;
 
-// The queue's limits see a request only once it has arrived whole. These bound it until then.
-constexpr size_t kMessagesInTransit = 8;
-constexpr size_t kMinReceiveBytes = size_t{256} << 20;
 constexpr int kMaxCallsPerConnection = 16384;
-
-// How long the last replies get to reach their clients.
-constexpr auto kDrainGrace = std::chrono::seconds(5);
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Address address,
-                                                              const GrpcOptions& options,
+                                                              const TransportLimits& limits,
+                                                              Clock::duration max_connection_age,
                                                               const Security& security,
                                                               std::vector<GrpcService> services) {
   grpc::EnableDefaultHealthCheckService(true);
@@ -46,19 +40,17 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Address address,
   grpc::ServerBuilder builder;
   builder.AddListeningPort(requested, NewCredentials(security), &result->address_.port);
   for (const GrpcService& entry : result->services_) builder.RegisterService(entry.service.get());
-  builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
-  builder.SetResourceQuota(
-      grpc::ResourceQuota()
-          .SetMaxThreads(kMaxSynchronousThreads)
-          .Resize(std::max(kMinReceiveBytes, kMessagesInTransit * options.max_message_bytes)));
+  builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_message_bytes));
+  builder.SetResourceQuota(grpc::ResourceQuota()
+                               .SetMaxThreads(kMaxSynchronousThreads)
+                               .Resize(limits.max_bytes_in_transit()));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
   // Otherwise a second server binds the same port, and takes some of its connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, options.max_connections);
-  if (options.max_connection_age > Clock::duration::zero()) {
-    builder.AddChannelArgument(
-        GRPC_ARG_MAX_CONNECTION_AGE_MS,
-        static_cast<int>(options.max_connection_age / std::chrono::milliseconds(1)));
+  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, limits.max_connections);
+  if (max_connection_age > Clock::duration::zero()) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(max_connection_age / std::chrono::milliseconds(1)));
   }
   result->server_ = builder.BuildAndStart();
   if (result->server_ == nullptr) {

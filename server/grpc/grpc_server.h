@@ -3,7 +3,6 @@
 
 #include <grpcpp/impl/service_type.h>
 
-#include <cstddef>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,16 +11,10 @@
 #include "absl/status/statusor.h"
 #include "server/api/address.h"
 #include "server/api/security.h"
+#include "server/api/transport_limits.h"
 #include "server/core/observer.h"
 
 namespace octavo {
-
-struct GrpcOptions {
-  size_t max_message_bytes = size_t{256} << 20;
-  int max_connections = 4096;
-  // After this long a client is asked to reconnect, and so may find a new replica. 0 is never.
-  Clock::duration max_connection_age{};
-};
 
 struct GrpcService {
   // In full, as health checks give it.
@@ -31,9 +24,11 @@ struct GrpcService {
 
 class GrpcServer {
  public:
-  // Starts as not serving. `security` must outlive the server.
+  // Starts as not serving. `security` must outlive the server. After `max_connection_age`, unless
+  // it is 0, a client is asked to reconnect, and so may find a new replica.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Address address,
-                                                           const GrpcOptions& options,
+                                                           const TransportLimits& limits,
+                                                           Clock::duration max_connection_age,
                                                            const Security& security,
                                                            std::vector<GrpcService> services);
   ~GrpcServer();

@@ -1,51 +1,63 @@
-// A port that answers GET requests, on threads of its own.
+// A port that serves routes over HTTP/1.1, with TLS, the token and the limits on bodies.
 #pragma once
 
-#include <functional>
+#include <atomic>
+#include <future>
 #include <memory>
-#include <string>
-#include <thread>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "server/api/address.h"
 #include "server/api/security.h"
+#include "server/api/transport_limits.h"
+#include "server/http/http_route.h"
 
 namespace httplib {
+class ContentReader;
+struct Request;
+struct Response;
 class Server;
 }  // namespace httplib
 
 namespace octavo {
 
-struct HttpReply {
-  int status = 200;
-  std::string body;
-  std::string content_type = "application/json";
-};
-
-struct HttpRoute {
-  std::string path;
-  std::function<HttpReply()> get;
-  // Whether it answers without the token.
-  bool open = false;
-};
-
 class HttpServer {
  public:
+  // The first route that matches answers.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Address address,
+                                                           const TransportLimits& limits,
                                                            const Security& security,
-                                                           const std::vector<HttpRoute>& routes);
-  // Finishes the requests being answered.
+                                                           std::vector<HttpRoute> routes);
   ~HttpServer();
 
   const Address& address() const { return address_; }
 
- private:
-  HttpServer(Address address, std::unique_ptr<httplib::Server> server);
+  // From here on, only health checks are answered.
+  void RefuseRequests() { refusing_ = true; }
+  // Finishes the requests being answered, and closes the port. Connections that stay busy long
+  // after the work is `idle`, such as a slow upload, are cut.
+  void Drain(absl::FunctionRef<bool()> idle);
 
-  const Address address_;
+ private:
+  class Exchange;
+
+  HttpServer(Address address, const TransportLimits& limits, const Security& security,
+             std::vector<HttpRoute> routes);
+  void Configure();
+  absl::Status Bind();
+  void Serve(const httplib::Request& request, httplib::Response& response,
+             const httplib::ContentReader* reader);
+
+  Address address_;
+  const TransportLimits limits_;
+  const Security security_;
+  const std::vector<HttpRoute> routes_;
+  std::atomic<bool> refusing_ = false;
+  std::atomic<size_t> exchanges_ = 0;
+  std::atomic<size_t> bytes_in_transit_ = 0;
   const std::unique_ptr<httplib::Server> server_;
-  std::thread listener_;
+  std::future<void> listener_;
 };
 
 }  // namespace octavo

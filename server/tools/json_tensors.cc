@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <fstream>
-#include <limits>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <string>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "kernels/errors.h"
 #include "server/api/datatype.h"
+#include "server/api/json_elements.h"
 
 namespace octavo {
 namespace {
@@ -21,8 +19,8 @@ namespace {
 // Not the ordered kind, which copies its members as it grows and so recurses on deep input.
 using JsonValue = nlohmann::json;
 
-// Holds every int64, uint64 and double exactly.
-using Number = long double;
+// Room for the highest rank inside a request. It bounds the recursion of dump().
+constexpr int kMaxDepth = 64;
 
 std::string Quote(const JsonValue& value) {
   constexpr size_t kMaxLength = 40;
@@ -35,76 +33,11 @@ const JsonValue* Member(const JsonValue& object, const std::string& key) {
   return object.contains(key) ? &object[key] : nullptr;
 }
 
-// Protobuf writes 64-bit integers, NaN and the infinities as strings.
-std::optional<Number> ToNumber(const JsonValue& value) {
-  if (value.is_boolean()) return value.get<bool>();
-  if (value.is_number_unsigned()) return value.get<uint64_t>();
-  if (value.is_number_integer()) return value.get<int64_t>();
-  if (value.is_number()) return value.get<double>();
-  if (!value.is_string()) return std::nullopt;
-  const auto& text = value.get_ref<const std::string&>();
-  if (int64_t number = 0; absl::SimpleAtoi(text, &number)) return number;
-  if (uint64_t number = 0; absl::SimpleAtoi(text, &number)) return number;
-  if (double number = 0; absl::SimpleAtod(text, &number)) return number;
-  return std::nullopt;
-}
-
-template <typename T>
-bool Convert(const JsonValue& value, T& element) {
-  const std::optional<Number> number = ToNumber(value);
-  if (!number) return false;
-  if constexpr (IsFloat(TypeOf<T>())) {
-    element = static_cast<T>(*number);
-    return std::isfinite(static_cast<double>(element)) == std::isfinite(*number);
-  } else {
-    // Past 2^53, a number written as a float, or too long for 64 bits, has lost its last digits.
-    const bool rounded = value.is_number_float() && std::abs(*number) > 0x1p53;
-    if (rounded || *number != std::trunc(*number) || *number < std::numeric_limits<T>::min() ||
-        *number > std::numeric_limits<T>::max()) {
-      return false;
-    }
-    element = static_cast<T>(*number);
-    return true;
-  }
-}
-
-// Leaves the elements in `level`, in row-major order, and gives the shape of their nesting.
-absl::StatusOr<Shape> Flatten(std::vector<const JsonValue*>& level) {
-  Shape shape;
-  while (!level.empty() && level.front()->is_array()) {
-    shape.push_back(std::ssize(*level.front()));
-    ABSL_RETURN_IF_ERROR(CheckShape(shape));
-    std::vector<const JsonValue*> below;
-    for (const JsonValue* list : level) {
-      if (!list->is_array() || std::ssize(*list) != shape.back()) {
-        return Invalid("the lists along axis ", shape.size() - 1, " differ in length");
-      }
-      for (const JsonValue& item : *list) below.push_back(&item);
-    }
-    level = std::move(below);
-  }
-  return shape;
-}
-
 absl::StatusOr<Tensor> ReadElements(const JsonValue& data, DataType type,
                                     const std::optional<Shape>& stated = std::nullopt) {
-  std::vector<const JsonValue*> elements = {&data};
-  ABSL_ASSIGN_OR_RETURN(const Shape nesting, Flatten(elements));
-  const Shape shape = stated.value_or(nesting);
-  if (ElementCount(shape) != std::ssize(elements) || (nesting.size() > 1 && nesting != shape)) {
-    return Invalid("the shape is ", FormatShape(shape), ", but the data has shape ",
-                   FormatShape(nesting));
-  }
-  Tensor tensor = Tensor::Allocate({type, shape});
-  for (size_t i = 0; i < elements.size(); ++i) {
-    const auto convert = [&]<typename T>(T) {
-      return Convert(*elements[i], tensor.mutable_data<T>()[i]);
-    };
-    if (!VisitType(type, convert)) {
-      return Invalid("element ", i, " is ", Quote(*elements[i]), ", which does not fit ", type);
-    }
-  }
-  return tensor;
+  ABSL_ASSIGN_OR_RETURN(const JsonElements elements,
+                        ReadJsonElements(data.dump(), {type, TypeName(type), stated}));
+  return Tensor::Copy({type, elements.shape}, elements.bytes.data());
 }
 
 absl::StatusOr<Tensor> ReadBase64(const JsonValue& text, const TensorInfo& info) {
@@ -208,15 +141,17 @@ absl::StatusOr<JsonValue> Parse(const std::filesystem::path& path) try {
   if (file.peek() >= 0xFE) return Invalid("is not UTF-8 text");
   // The library would silently keep the last of two equal keys.
   std::set<std::string> keys;
-  absl::Status repeated;
+  absl::Status fault;
   JsonValue value =
       JsonValue::parse(file, [&](int depth, JsonValue::parse_event_t event, const JsonValue& key) {
         if (event == JsonValue::parse_event_t::key && depth == 1 && !keys.insert(key).second) {
-          repeated = Invalid(Quote(key), " is given twice");
+          fault = Invalid(Quote(key), " is given twice");
+        } else if (depth > kMaxDepth && fault.ok()) {
+          fault = Invalid("nests past the highest rank, ", kMaxRank);
         }
         return true;
       });
-  ABSL_RETURN_IF_ERROR(repeated);
+  ABSL_RETURN_IF_ERROR(fault);
   return value;
 } catch (const JsonValue::exception& error) {
   constexpr size_t kMaxLength = 200;

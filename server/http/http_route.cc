@@ -1,0 +1,54 @@
+#include "server/http/http_route.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "server/core/log.h"
+
+namespace octavo {
+namespace {
+
+// A message may quote a name from the request, of any length.
+constexpr size_t kMaxMessageBytes = 6000;
+
+int HttpStatus(absl::StatusCode code) {
+  using enum absl::StatusCode;
+  // clang-format off
+  switch (code) {
+    case kInvalidArgument: case kFailedPrecondition: case kOutOfRange: return 400;
+    case kUnauthenticated: return 401;
+    case kPermissionDenied: return 403;
+    case kNotFound: return 404;
+    case kResourceExhausted: return 429;
+    case kCancelled: return 499;
+    case kUnimplemented: return 501;
+    case kUnavailable: return 503;
+    case kDeadlineExceeded: return 504;
+    default: return 500;
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+HttpReply ErrorReply(const absl::Status& status) {
+  const std::string_view message = status.message();
+  const std::string shortened = absl::StrCat(message.substr(0, kMaxMessageBytes),
+                                             message.size() > kMaxMessageBytes ? "..." : "");
+  return {HttpStatus(status.code()),
+          absl::StrCat(R"({"error":)", QuoteJson(shortened), R"(,"code":")",
+                       absl::StatusCodeToString(status.code()), R"("})")};
+}
+
+bool MatchPath(std::string_view path, std::span<const std::string> segments,
+               std::vector<std::string>& arguments) {
+  arguments.clear();
+  size_t next = 0;
+  for (const std::string_view wanted : absl::StrSplit(path, '/', absl::SkipEmpty())) {
+    if (next == segments.size() || (wanted != "*" && wanted != segments[next])) return false;
+    if (wanted == "*") arguments.push_back(segments[next]);
+    ++next;
+  }
+  return next == segments.size();
+}
+
+}  // namespace octavo

@@ -1,0 +1,121 @@
+#include "server/http/rest_routes.h"
+
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "kernels/errors.h"
+#include "server/api/rest_request.h"
+#include "server/api/rest_response.h"
+#include "server/core/log.h"
+#include "server/http/infer_route.h"
+
+namespace octavo {
+namespace {
+
+using Json = absl::StatusOr<std::string>;
+
+// A request about the model that the path names.
+template <typename Request>
+Request About(const HttpRequest& http) {
+  Request request;
+  request.set_name(http.Argument(0));
+  request.set_version(http.Argument(1));
+  return request;
+}
+
+template <typename Request>
+absl::StatusOr<Request> Receive(HttpRequest& http) {
+  std::string json;
+  ABSL_RETURN_IF_ERROR(http.ReadBody([&](std::string_view piece) { json += piece; }));
+  Request request;
+  ABSL_RETURN_IF_ERROR(DecodeRestRequest(std::move(json), request));
+  return request;
+}
+
+Json ServerMetadata(ModelApi&, HttpRequest&) {
+  inference::ServerMetadataResponse response;
+  ModelApi::ServerMetadata(response);
+  return ToRestJson(response);
+}
+
+Json Metadata(ModelApi& api, HttpRequest& http) {
+  inference::ModelMetadataResponse response;
+  ABSL_RETURN_IF_ERROR(api.ModelMetadata(About<inference::ModelMetadataRequest>(http), response));
+  return ToRestJson(response);
+}
+
+Json Config(ModelApi& api, HttpRequest& http) {
+  inference::ModelConfigResponse response;
+  ABSL_RETURN_IF_ERROR(api.Config(About<inference::ModelConfigRequest>(http), response));
+  return ToRestJson(response.config());
+}
+
+Json Stats(ModelApi& api, HttpRequest& http) {
+  inference::ModelStatisticsResponse response;
+  ABSL_RETURN_IF_ERROR(api.Statistics(About<inference::ModelStatisticsRequest>(http), response));
+  return ToRestJson(response);
+}
+
+Json Index(ModelApi& api, HttpRequest& http) {
+  ABSL_ASSIGN_OR_RETURN(const auto request, Receive<inference::RepositoryIndexRequest>(http));
+  inference::RepositoryIndexResponse response;
+  ABSL_RETURN_IF_ERROR(api.Index(request, response));
+  const auto append = [](std::string* json, const auto& model) { *json += ToRestJson(model); };
+  return absl::StrCat("[", absl::StrJoin(response.models(), ",", append), "]");
+}
+
+template <typename Request, absl::Status (ModelApi::*kChange)(const Request&)>
+Json Control(ModelApi& api, HttpRequest& http) {
+  ABSL_ASSIGN_OR_RETURN(Request request, Receive<Request>(http));
+  request.set_model_name(http.Argument(0));
+  ABSL_RETURN_IF_ERROR((api.*kChange)(request));
+  return "{}";
+}
+
+// KServe's client takes 503, and no other failure, to mean that a model is not ready.
+HttpReply ModelReady(const ModelApi& api, const HttpRequest& http) {
+  const absl::Status status = api.FindReady(http.Argument(0), http.Argument(1)).status();
+  if (absl::IsNotFound(status)) return ErrorReply(status);
+  return {status.ok() ? 200 : 503, absl::StrCat(R"({"name":)", QuoteJson(http.Argument(0)),
+                                                R"(,"ready":)", status.ok() ? "true}" : "false}")};
+}
+
+}  // namespace
+
+std::vector<HttpRoute> RestRoutes(ModelApi& api) {
+  const auto json = [&api](Json (*answer)(ModelApi&, HttpRequest&)) {
+    return [&api, answer](HttpRequest& http) {
+      Json body = answer(api, http);
+      return body.ok() ? HttpReply{.body = *std::move(body)} : ErrorReply(body.status());
+    };
+  };
+  const auto live = [](HttpRequest&) { return HttpReply{200, R"({"live":true})"}; };
+  // The protocol's text names the key `live`, and KServe's client reads `ready`.
+  const auto ready = [&api](HttpRequest&) {
+    return api.ready() ? HttpReply{200, R"({"live":true,"ready":true})"}
+                       : HttpReply{503, R"({"live":true,"ready":false})"};
+  };
+  const auto infer = [&api](HttpRequest& http) { return AnswerInfer(api, http); };
+  const auto model_ready = [&api](HttpRequest& http) { return ModelReady(api, http); };
+
+  std::vector<HttpRoute> routes = {{"GET", "/v2/models/stats", json(Stats)}};
+  for (const std::string model : {"/v2/models/*", "/v2/models/*/versions/*"}) {
+    routes.insert(routes.end(), {{"POST", model + "/infer", infer},
+                                 {"GET", model, json(Metadata)},
+                                 {"GET", model + "/ready", model_ready},
+                                 {"GET", model + "/config", json(Config)},
+                                 {"GET", model + "/stats", json(Stats)}});
+  }
+  routes.insert(routes.end(),
+                {{"GET", "/v2", json(ServerMetadata)},
+                 {"GET", "/v2/health/live", live, /*health_check=*/true},
+                 {"GET", "/v2/health/ready", ready, /*health_check=*/true},
+                 {"POST", "/v2/repository/index", json(Index)},
+                 {"POST", "/v2/repository/models/*/load",
+                  json(Control<inference::RepositoryModelLoadRequest, &ModelApi::Load>)},
+                 {"POST", "/v2/repository/models/*/unload",
+                  json(Control<inference::RepositoryModelUnloadRequest, &ModelApi::Unload>)}});
+  return routes;
+}
+
+}  // namespace octavo

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/log/check.h"
+#include "server/api/datatype.h"
+#include "server/api/infer_codec.h"
+
+namespace octavo::testing {
+
+// The answer of a model that accepts the first few inputs as they come, and returns them. `size`
+// is that of the bytes from which the request was made.
+inline std::optional<inference::ModelInferResponse> Echo(
+    const inference::ModelInferRequest& request, size_t size) {
+  std::vector<Port> ports;
+  for (int i = 0; i < std::min(request.inputs_size(), 3); ++i) {
+    const auto& input = request.inputs(i);
+    ports.push_back({input.name(), ParseDatatype(input.datatype()).value_or(DataType::kInt8)});
+  }
+
+  Job job;
+  DecodeParameters(request, job).IgnoreError();
+  CHECK(job.deadline >= job.arrival);
+  const auto inputs = DecodeInputs(request, ports, {});
+  const auto selected = SelectOutputs(request, ports);
+  if (!inputs.ok() || !selected.ok()) return std::nullopt;
+
+  // Echoing the inputs reads every byte that they claim to have.
+  std::vector<TensorInfo> infos;
+  std::vector<std::string> outputs;
+  for (const Tensor& input : *inputs) {
+    CHECK_LE(input.bytes(), 8 * size);
+    infos.push_back(input.info());
+    outputs.emplace_back(input.data<char>(), input.bytes());
+  }
+  inference::ModelInferResponse response;
+  response.set_id(request.id());
+  EncodeOutputs({infos, std::move(outputs)}, ports, *selected, response);
+  CHECK_EQ(response.raw_output_contents_size(), selected->size());
+  return response;
+}
+
+}  // namespace octavo::testing
