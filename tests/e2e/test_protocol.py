@@ -137,7 +137,6 @@ def test_http_routes(server):
     assert http_get(f"http://{server.http}/v2/health/live") == (200, '{"live":true}')
     status, body = http_get(f"http://{server.http}/v2/health/ready")
     assert (status, json.loads(body)) == (200, {"live": True, "ready": True})
-    assert http_get(f"http://{server.http}/other") == (404, '{"error":"Not Found"}')
 
 
 def test_our_messages_match_those_of_tritonclient():

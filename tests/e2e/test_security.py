@@ -1,5 +1,6 @@
 """TLS, mutual TLS and the bearer token, on both API ports."""
 
+import json
 import ssl
 import subprocess
 import urllib.request
@@ -7,6 +8,7 @@ import urllib.request
 import graphs
 import grpc
 import pytest
+import rest
 from calls import connect, fails, floats, open_channel, request
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from harness import http_get, run_octavo
@@ -47,13 +49,15 @@ def call_https(server, pki, identity=None):
     context = ssl.create_default_context(cafile=pki / "ca.crt")
     if identity:
         context.load_cert_chain(pki / f"{identity}.crt", pki / f"{identity}.key")
-    return http_get(f"https://{server.http}/v2/health/ready", context=context)[0]
+    url, content = f"https://{server.http}/v2/models/add/infer", json.dumps(rest.body()).encode()
+    _, reply = http_get(urllib.request.Request(url, content), context=context)
+    return json.loads(reply)["outputs"][0]["data"]
 
 
 def test_tls(serve, pki):
     server = serve(pki / "models", *tls_flags(pki))
     assert call_grpc(server, pki) == [2, 3, 4, 5]
-    assert call_https(server, pki) == 200
+    assert call_https(server, pki) == [2, 3, 4, 5]
     with fails("UNAVAILABLE"):
         connect(server).ModelInfer(request("add"))
     with pytest.raises(ConnectionError):
@@ -63,7 +67,7 @@ def test_tls(serve, pki):
 def test_mutual_tls(serve, pki):
     server = serve(pki / "models", *tls_flags(pki), "--tls-client-ca", pki / "ca.crt")
     assert call_grpc(server, pki, "client") == [2, 3, 4, 5]
-    assert call_https(server, pki, "client") == 200
+    assert call_https(server, pki, "client") == [2, 3, 4, 5]
     for identity in (None, "stranger"):
         with fails("UNAVAILABLE"):
             call_grpc(server, pki, identity)
@@ -87,18 +91,24 @@ def test_every_call_but_a_health_check_needs_the_token(serve, pki):
     with fails("UNAUTHENTICATED"):
         stub.RepositoryIndex(service_pb2.RepositoryIndexRequest())
     with fails("UNAUTHENTICATED"):
+        list(stub.ModelStreamInfer(iter([request("add")])))
+    with fails("UNAUTHENTICATED"):
         open_channel(server).unary_unary("/octavo.v1.OperatorService/Run")(b"")
     assert stub.ModelInfer(request("add"), metadata=[("authorization", f"bearer {TOKEN}")])
 
     assert server.client.is_server_ready()
     assert health_pb2_grpc.HealthStub(open_channel(server)).Check(health_pb2.HealthCheckRequest())
     assert http_get(f"http://{server.http}/v2/health/ready")[0] == 200
-    other = f"http://{server.http}/other"
-    assert http_get(other)[0] == 401
-    assert (
-        http_get(urllib.request.Request(other, None, {"Authorization": f"Bearer {TOKEN}"}))[0]
-        == 404
-    )
+    for path, content in [
+        ("/v2", None),
+        ("/other", None),
+        ("/v2/health/ready/../../models/add", None),
+        ("/v2/models/add/infer", rest.body()),
+        ("/v2/repository/index", b""),
+    ]:
+        rest.call(server, path, content, {"Authorization": f"Bearer {TOKEN}x"}).check(401, "Bearer")
+    reply = rest.infer(server, "add", rest.body(), {"Authorization": f"Bearer {TOKEN}"})
+    assert reply.data == [2, 3, 4, 5]
     assert TOKEN not in server.log() + server.banner
 
 

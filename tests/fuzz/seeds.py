@@ -4,6 +4,7 @@ Usage, from the project's root: seeds.py FOLDER
 """
 
 import hashlib
+import http.client
 import sys
 import tempfile
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from unittest import mock
 import grpc
 import pytest
 
-TESTS = "operator or program or protocol or bad_input or config or triton"
+TESTS = "operator or program or protocol or bad_input or config or triton or test_rest.py"
 MAX_BYTES = 8192
 FUZZER_OF_METHOD = {"ModelInfer": "codec", "Run": "operators"}
 FUZZER_OF_FILE = {"*.onnx": "onnx", "config.pbtxt": "config"}
@@ -43,7 +44,19 @@ def main(corpus: Path) -> None:
     def open_recording_channel(*arguments: Any, **options: Any) -> grpc.Channel:
         return grpc.intercept_channel(open_channel(*arguments, **options), Recorder(corpus))
 
+    send = http.client.HTTPConnection.request
+
+    def send_and_record(
+        connection: Any, method: str, url: str, body: Any, headers: Any, **options: Any
+    ) -> None:
+        if isinstance(body, bytes):
+            # The fuzzer takes a zero byte for the end of the JSON.
+            end = int(headers.get("Inference-Header-Content-Length", len(body)))
+            save(corpus / "rest", body[:end] + b"\0" + body[end:])
+        send(connection, method, url, body, headers, **options)
+
     with (
+        mock.patch("http.client.HTTPConnection.request", send_and_record),
         tempfile.TemporaryDirectory() as scratch,
         mock.patch("grpc.insecure_channel", open_recording_channel),
     ):
