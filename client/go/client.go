@@ -11,15 +11,18 @@ import (
 	"context"
 	"crypto/tls"
 	"math"
+	"path"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
+	"google.golang.org/grpc/status"
 )
 
 // Every call may safely be repeated. UNAVAILABLE is a lost connection or a server shutting down,
@@ -37,6 +40,18 @@ const serviceConfig = `{
 		}
 	}]
 }`
+
+// repeatOnce covers what gRPC does not retry: a call whose reply has begun. Only the replies of these
+// two methods are long enough to be cut short.
+func repeatOnce(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
+	invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
+	err := invoke(ctx, method, request, reply, conn, options...)
+	if name := path.Base(method); status.Code(err) == codes.Unavailable && (name == "ModelInfer" || name == "Run") {
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
+	return err
+}
 
 // Client is a connection to a server, or to its replicas in turn. It is safe for concurrent use.
 type Client struct {
@@ -67,6 +82,7 @@ func NewClient(address string, options ...grpc.DialOption) (*Client, error) {
 	defaults := []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultServiceConfig(serviceConfig),
+		grpc.WithChainUnaryInterceptor(repeatOnce),
 		grpc.WithDefaultCallOptions(
 			grpc.MaxCallRecvMsgSize(math.MaxInt32),
 			// A request larger than this buffer is never retried, and the default is below one image.

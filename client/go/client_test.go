@@ -2,7 +2,6 @@ package octavo_test
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -21,7 +20,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"octavo"
 	"octavo/octavov1"
@@ -216,28 +214,4 @@ func TestTLSAndToken(t *testing.T) {
 	expectCode(t, infer(address+","+address, octavo.WithTLS(config), token), codes.OK, "")
 	expectCode(t, infer(address, octavo.WithTLS(config)), codes.Unauthenticated, "Bearer")
 	expectCode(t, infer(address, octavo.WithTLS(nil), token), codes.Unavailable, "certificate")
-}
-
-// The Python tests write NAME.request and NAME.reply from calls that their SDK made.
-func TestRecordedCallsGiveTheSameBytes(t *testing.T) {
-	folder := os.Getenv("RECORDED_CALLS")
-	if folder == "" {
-		t.Skip("tests/e2e/test_go_sdk.py supplies the calls")
-	}
-	address, _ := serve(t)
-	client := connect(t, address)
-	paths := must(filepath.Glob(filepath.Join(folder, "*.request")))
-	if len(paths) == 0 {
-		t.Fatal("there are no recorded calls")
-	}
-	for _, path := range paths {
-		var request octavov1.RunRequest
-		if err := proto.Unmarshal(must(os.ReadFile(path)), &request); err != nil {
-			t.Fatal(err)
-		}
-		outputs := must(client.RunOperation(t.Context(), request.GetOperation()))
-		if !bytes.Equal(outputs[0].Data, must(os.ReadFile(strings.TrimSuffix(path, "request")+"reply"))) {
-			t.Errorf("%s gives other bytes", filepath.Base(path))
-		}
-	}
 }

@@ -1,7 +1,7 @@
 """Client for the Octavo int8 inference server.
 
     with octavo.Client("127.0.0.1:8001") as client:
-        outputs = client.infer("digits", {"pixels": pixels})
+        outputs = client.infer("digits", {"image": image})
         sums = client.raw_ops.MatMulInteger(a=a, b=b)
 
 `octavo.aio` has the same client for asyncio.

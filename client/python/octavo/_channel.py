@@ -63,6 +63,8 @@ class Tls:
 
 def _open_channel(api: Any, address: str, tls: Tls | None) -> Any:
     """`api` is the module `grpc` or `grpc.aio`."""
+    if "," in address and address[0].isdigit():
+        address = "ipv4:" + address.replace(" ", "")
     if tls is None:
         return api.insecure_channel(address, _OPTIONS)
     if (tls.certificate is None) != (tls.key is None):
@@ -80,6 +82,11 @@ def _headers(token: str | None) -> tuple[tuple[str, str], ...]:
     if not (token.isascii() and token.isprintable()):
         raise invalid("token must be one line of printable ASCII")
     return (("authorization", f"Bearer {token}"),)
+
+
+def is_worth_repeating(call: Call[Any], error: Error) -> bool:
+    """gRPC retries no call whose reply has begun, and these replies are long enough to be cut."""
+    return error.code == grpc.StatusCode.UNAVAILABLE and call.method in ("ModelInfer", "Run")
 
 
 class BaseClient:

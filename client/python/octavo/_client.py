@@ -7,7 +7,14 @@ import grpc
 from numpy.typing import ArrayLike
 
 from octavo import _models
-from octavo._channel import DEFAULT_ADDRESS, NOT_READY, BaseClient, Deadline, Tls
+from octavo._channel import (
+    DEFAULT_ADDRESS,
+    NOT_READY,
+    BaseClient,
+    Deadline,
+    Tls,
+    is_worth_repeating,
+)
 from octavo._errors import Error, from_rpc
 from octavo._models import ModelMetadata, ServerMetadata
 from octavo._operators import Operator, RawOps
@@ -20,7 +27,7 @@ class Client(BaseClient):
     """A connection to a server, or to its replicas in turn. Thread-safe.
 
     Args:
-        address: "host:port" or any other gRPC target, such as "ipv4:10.0.0.1:8001,10.0.0.2:8001".
+        address: "host:port" or any other gRPC target, or a list: "10.0.0.1:8001,10.0.0.2:8001".
         timeout: Seconds that a call may take, unless it has a `timeout` of its own.
         tls: Turns on TLS.
         token: The bearer token, for a server that demands one.
@@ -99,6 +106,15 @@ class Client(BaseClient):
         return self._send(operator_call(operator, arguments), timeout)
 
     def _send(self, call: Call[T], timeout: float | None) -> T:
+        deadline = Deadline(timeout, self.timeout)
+        try:
+            return self._send_once(call, timeout)
+        except Error as error:
+            if not is_worth_repeating(call, error):
+                raise
+        return self._send_once(call, deadline.remaining())
+
+    def _send_once(self, call: Call[T], timeout: float | None) -> T:
         try:
             return call.decode(self._start(call, timeout))
         except grpc.RpcError as error:

@@ -1,7 +1,7 @@
 """The client for asyncio. Its methods are those of `octavo.Client`, awaited.
 
 async with octavo.aio.Client("127.0.0.1:8001") as client:
-    outputs = await client.infer("digits", {"pixels": pixels})
+    outputs = await client.infer("digits", {"image": image})
 """
 
 from collections.abc import Coroutine, Iterable, Mapping
@@ -11,7 +11,14 @@ import grpc
 from numpy.typing import ArrayLike
 
 from octavo import _models
-from octavo._channel import DEFAULT_ADDRESS, NOT_READY, BaseClient, Deadline, Tls
+from octavo._channel import (
+    DEFAULT_ADDRESS,
+    NOT_READY,
+    BaseClient,
+    Deadline,
+    Tls,
+    is_worth_repeating,
+)
 from octavo._errors import Error, from_rpc
 from octavo._models import ModelMetadata, ServerMetadata
 from octavo._operators import Operator, RawOps
@@ -98,6 +105,15 @@ class Client(BaseClient):
         return await self._send(operator_call(operator, arguments), timeout)
 
     async def _send(self, call: Call[T], timeout: float | None) -> T:
+        deadline = Deadline(timeout, self.timeout)
+        try:
+            return await self._send_once(call, timeout)
+        except Error as error:
+            if not is_worth_repeating(call, error):
+                raise
+        return await self._send_once(call, deadline.remaining())
+
+    async def _send_once(self, call: Call[T], timeout: float | None) -> T:
         try:
             return call.decode(await self._start(call, timeout))
         except grpc.RpcError as error:
