@@ -149,6 +149,11 @@ def test_asyncio_gives_the_same_answers(sdk, serve):
     assert misses(server) == 2  # The absent model, and the dropped program.
 
 
+def test_the_example_reads_a_seven(embedded_server):
+    folder = ROOT / "client/python"
+    assert python(folder / "examples/classify.py", embedded_server.grpc, path=folder) == "7\n"
+
+
 def test_both_clients_have_the_same_methods():
     def methods(kind):
         functions = inspect.getmembers(kind, inspect.isfunction)
