@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 
 import graphs
@@ -87,6 +88,7 @@ def test_health_tells_ready_from_live(serve):
     eventually(lambda: not server.client.is_server_ready())
     assert "shutting down" in fail("health", *at)
     assert "is live" in succeed("health", *at, "--live")
+    server.process.send_signal(signal.SIGINT)  # Ends the delay.
 
 
 def test_a_server_that_is_absent_or_silent_is_named(unused_socket):
