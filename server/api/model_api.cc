@@ -103,7 +103,9 @@ absl::Status ModelApi::Config(const inference::ModelConfigRequest& request,
 absl::Status ModelApi::Statistics(const inference::ModelStatisticsRequest& request,
                                   inference::ModelStatisticsResponse& response) const {
   const bool all = request.name().empty();
-  if (!all) ABSL_RETURN_IF_ERROR(FindReady(request.name(), request.version()).status());
+  if (!all) {
+    ABSL_RETURN_IF_ERROR(FindReady(request.name(), request.version()).status());
+  }
   for (const auto& model : all ? repository_.Index() : repository_.Versions(request.name())) {
     const bool wanted = request.version().empty() || request.version() == model->version;
     if (wanted && model->program != nullptr) Describe(*model, *response.add_model_stats());

@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
 #include "kernels/errors.h"
+#include "kernels/tensor.h"
 #include "server/api/datatype.h"
 #include "server/api/json_elements.h"
 
@@ -36,7 +37,8 @@ absl::Status VisitMembers(Object& object, MemberVisitor visit) {
     if (!keys.insert(key).second) return Invalid("'", key, "' is given twice");
     if (keys.size() > kMaxEntries) return Invalid("an object has over ", kMaxEntries, " members");
     Value value = member.value();
-    if (JsonToken(value) != "null") ABSL_RETURN_IF_ERROR(visit(key, value));
+    if (JsonToken(value) == "null") continue;
+    ABSL_RETURN_IF_ERROR(visit(key, value));
   }
   return absl::OkStatus();
 }
