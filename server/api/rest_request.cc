@@ -196,6 +196,8 @@ class InputReader {
 };
 
 absl::Status ReadBody(std::string json, MemberVisitor visit) try {
+  // Left to the parser, which of two faults it names would depend on the CPU.
+  if (!simdjson::validate_utf8(json)) return Invalid("the body is not UTF-8");
   const size_t length = json.size();
   json.append(kJsonPadding, ' ');
   simdjson::ondemand::parser parser;
