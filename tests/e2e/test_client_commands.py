@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import socket
 
 import graphs
@@ -79,16 +78,20 @@ def port_of(server):
     return server.grpc.rpartition(":")[2]
 
 
-def test_health_tells_ready_from_live(serve):
-    server = serve(None, "--drain-delay", "60s")
+def test_health_tells_ready_from_live():
+    server = Server(None, "--drain-delay", "60s")
     at = "--address", server.grpc
-    assert succeed("health", *at) == f"{server.grpc} is ready\n"
-    assert json.loads(succeed("health", *at, "--json")) == {"address": server.grpc, "ready": True}
-    server.process.terminate()
-    eventually(lambda: not server.client.is_server_ready())
-    assert "shutting down" in fail("health", *at)
-    assert "is live" in succeed("health", *at, "--live")
-    server.process.send_signal(signal.SIGINT)  # Ends the delay.
+    try:
+        assert succeed("health", *at) == f"{server.grpc} is ready\n"
+        report = json.loads(succeed("health", *at, "--json"))
+        assert report == {"address": server.grpc, "ready": True}
+        server.process.terminate()
+        eventually(lambda: not server.client.is_server_ready())
+        assert "shutting down" in fail("health", *at)
+        assert "is live" in succeed("health", *at, "--live")
+    finally:
+        server.process.kill()
+        server.process.wait()
 
 
 def test_a_server_that_is_absent_or_silent_is_named(unused_socket):

@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import json
+import re
 import subprocess
 
 import graphs
@@ -144,7 +145,8 @@ def test_perf_analyzer(server, tmp_path, flags):
     before = server.metric("octavo_requests_total", model="add", code="OK")
     report = output_of([*stock_clients.perf_analyzer(), *arguments.split(), "-f", tmp_path / "csv"])
     assert server.metric("octavo_requests_total", model="add", code="OK") == before + 200
-    assert "Inference count: 400" in report
+    # It reads the server's statistics only once its first calls are under way.
+    assert 0 < int(re.search(r"Inference count: (\d+)", report)[1]) <= 400
     [row] = csv.DictReader((tmp_path / "csv").read_text().splitlines())
     assert float(row["Inferences/Second"]) > 0
 
