@@ -4,12 +4,11 @@
 
 namespace octavo::cpu {
 
-void LimitVectorWidth(int bits) {
-  hwy::DisableTargets((bits < 512 ? HWY_AVX3 : 0) | (bits < 256 ? HWY_AVX2 : 0));
+void LimitVectorWidth(int bits, bool allows_vnni) {
+  hwy::DisableTargets((bits < 512 || !allows_vnni ? HWY_AVX3_DL : 0) | (bits < 512 ? HWY_AVX3 : 0) |
+                      (bits < 256 ? HWY_AVX2 : 0));
 }
 
-std::string_view VectorTargetName() {
-  return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
-}
+bool UsesVnni() { return (hwy::SupportedTargets() & HWY_AVX3_DL) != 0; }
 
 }  // namespace octavo::cpu

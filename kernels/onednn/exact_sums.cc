@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "kernels/cpu/depthwise.h"
+#include "kernels/cpu/depthwise_dots.h"
 #include "kernels/cpu/depthwise_nibbles.h"
+#include "kernels/cpu/dot_product.h"
 #include "kernels/cpu/outliers.h"
 #include "kernels/cpu/wide_product.h"
 #include "kernels/cpu/winograd.h"
@@ -112,6 +114,15 @@ ExactSums::ExactSums(SumMethod method) : method_(method) {
   DetectIsa();
 }
 
+bool ExactSums::UsesDots(const ProductShape& shape, const PackedWeights* weights) const {
+  const bool suits = shape.IsDepthwise()
+                         ? weights != nullptr && cpu::SuitsDepthwiseDots(shape, weights->rows())
+                         : cpu::SuitsDots(shape);
+  if (method_ != SumMethod::kFastest) return suits && method_ == SumMethod::kDots;
+  // Only oneDNN uses AMX, which does nothing for a depthwise layer.
+  return suits && DetectIsa().has_dots && (shape.IsDepthwise() || !DetectIsa().has_amx);
+}
+
 bool ExactSums::UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* weights) const {
   if (!tile.IsDepthwise() || method_ == SumMethod::kOneDnn) return false;
   if (weights == nullptr || weights->rows().zero_points.empty()) {
@@ -136,7 +147,7 @@ cpu::BandRule ExactSums::RuleFor(const ProductShape& shape, const PackedWeights*
   if (!UsesWinograd(shape, weights)) {
     const bool has_small_weights = shape.depth() * shape.channels() <= 320 << 10;
     return {.min_positions_per_thread = has_small_weights ? 20 : 32,
-            .unfold = GainsByUnfolding(shape)};
+            .unfold = !UsesDots(shape, weights) && GainsByUnfolding(shape)};
   }
   return {.min_positions = 400, .min_positions_per_thread = 200, .lines = cpu::kWinogradPatch};
 }
@@ -212,6 +223,10 @@ bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
 void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
                         const PackedWeights& weights, std::span<Segment> segments,
                         int32_t* sums) const {
+  if (tile.IsDepthwise() && UsesDots(tile, &weights)) {
+    cpu::DepthwiseDots(tile, input, weights.ForDots(tile), sums);
+    return;
+  }
   if (UsesOwnDepthwise(tile, &weights)) {
     const bool in_nibbles = cpu::SuitsNibbles(tile, weights.rows());
     (in_nibbles ? cpu::NibbleProduct : cpu::DepthwiseProduct)(tile, input,
@@ -221,6 +236,8 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
   if (UsesWinograd(tile, &weights)) {
     cpu::WinogradProduct(tile, input, weights.ForWinograd(tile), sums);
     for (Segment& segment : segments) segment.floor = cpu::kWinogradFloor;
+  } else if (UsesDots(tile, &weights)) {
+    cpu::DotProduct(tile, input, weights.ForDots(tile), sums);
   } else if (!TryQuads(tile, input, weights, segments, sums) &&
              !TryOneDnn(tile, input, weights, segments, sums)) {
     cpu::WideProduct(tile, input, weights.ForWide(tile), sums);
@@ -231,11 +248,15 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
 }
 
 SumDescription ExactSums::Prepare(const ProductShape& tile, const PackedWeights* weights) const {
-  if (UsesOwnDepthwise(tile, weights)) return {"int16 depthwise", "int16 products"};
+  const bool uses_dots = UsesDots(tile, weights);
+  if (!uses_dots && UsesOwnDepthwise(tile, weights)) return {"int16 depthwise", "int16 products"};
   SumDescription description{"int16 panels", "int16 products"};
   if (UsesWinograd(tile, weights)) {
     weights->ForWinograd(tile);
     description.implementation = "int16 Winograd 4x4";
+  } else if (uses_dots) {
+    if (weights != nullptr) weights->ForDots(tile);
+    description = {tile.IsDepthwise() ? "int8 depthwise dots" : "int8 dots", "VNNI"};
   } else if (FindQuads(tile, weights) != nullptr) {
     description = {"int8 quads", "input window + outliers"};
   } else if (const auto convolution = FindPrimitive(tile)) {

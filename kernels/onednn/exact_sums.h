@@ -21,9 +21,10 @@ enum class SumMethod : uint8_t {
   kOneDnn,
   // Our own kernels, whose weights are much quicker to pack.
   kInt16,
-  // These two wherever they can run, even if they are slow.
+  // These three wherever they can run, even if they are slow.
   kWinograd,
   kQuads,
+  kDots,
 };
 
 // Positions [begin, end) of a tile, whole batch entries unless it is the only one.
@@ -68,6 +69,7 @@ class ExactSums {
     std::shared_ptr<const TileConvolution> convolution;
   };
 
+  bool UsesDots(const ProductShape& shape, const PackedWeights* weights) const;
   bool UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* weights) const;
   bool UsesWinograd(const ProductShape& shape, const PackedWeights* weights) const;
   // Null unless that kernel is to be tried first.

@@ -13,6 +13,9 @@ struct Isa {
   int vector_bits = 128;
   // Whether oneDNN adds neighbouring products in saturating int16, as it does without VNNI.
   bool saturates = true;
+  // Whether our own VNNI kernels run natively.
+  bool has_dots = false;
+  bool has_amx = false;
 };
 
 // Probes on the first call, and holds our own vector loops to the same cap. Call it once before

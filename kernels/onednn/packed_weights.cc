@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "kernels/cpu/depthwise.h"
+#include "kernels/cpu/depthwise_dots.h"
 #include "kernels/cpu/depthwise_nibbles.h"
+#include "kernels/cpu/dot_product.h"
 #include "kernels/cpu/wide_product.h"
 #include "kernels/cpu/winograd.h"
 #include "kernels/onednn/tile_convolution.h"
@@ -45,6 +47,14 @@ const AlignedBuffer& PackedWeights::ForDepthwise(const ProductShape& tile) const
                                                 : cpu::PackDepthwise(tile, rows_);
   }
   return depthwise_;
+}
+
+const AlignedBuffer& PackedWeights::ForDots(const ProductShape& tile) const {
+  const std::scoped_lock lock(mutex_);
+  if (dots_.data() == nullptr) {
+    dots_ = (tile.IsDepthwise() ? cpu::PackDepthwiseDots : cpu::PackDots)(tile, rows_.rows);
+  }
+  return dots_;
 }
 
 const AlignedBuffer& PackedWeights::ForWinograd(const ProductShape& tile) const {

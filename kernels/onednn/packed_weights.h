@@ -27,6 +27,7 @@ class PackedWeights {
   const AlignedBuffer& For(const TileConvolution& convolution) const;
   const AlignedBuffer& ForWide(const ProductShape& tile) const;
   const AlignedBuffer& ForDepthwise(const ProductShape& tile) const;
+  const AlignedBuffer& ForDots(const ProductShape& tile) const;
   const AlignedBuffer& ForWinograd(const ProductShape& tile) const;
   // Null if the weights do not suit.
   const cpu::QuadWeights* ForQuads(const ProductShape& tile) const;
@@ -44,6 +45,7 @@ class PackedWeights {
   mutable AlignedBuffer wide_matrix_;
   mutable AlignedBuffer wide_window_;
   mutable AlignedBuffer depthwise_;
+  mutable AlignedBuffer dots_;
   mutable AlignedBuffer winograd_;
   mutable std::once_flag quads_tried_;
   mutable std::optional<cpu::QuadWeights> quads_;

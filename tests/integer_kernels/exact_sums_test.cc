@@ -15,7 +15,7 @@ void ExpectExact(const ProductCase& product) {
   const absl::StatusOr<Tensor> expected = product.Reference();
   ASSERT_OK(expected);
   for (const SumMethod method : {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16,
-                                 SumMethod::kWinograd, SumMethod::kQuads}) {
+                                 SumMethod::kWinograd, SumMethod::kQuads, SumMethod::kDots}) {
     const absl::StatusOr<Tensor> sums = product.Run(method);
     ASSERT_OK(sums);
     ASSERT_TRUE(*sums == *expected)
@@ -63,6 +63,35 @@ TEST_F(ExactSums, EqualTheReferenceAcrossBandsAndLargeWeights) {
        {ImageShape(40, 3, 64, 7, 2), ImageShape(28, 16, 96, 3), ImageShape(40, 96, 96, 3, 1, 96),
         ImageShape(30, 32, 256, 1, 2), MatrixShape(9, 1031, 517)}) {
     ASSERT_NO_FATAL_FAILURE(ExpectExact(ProductCase(random, shape)));
+  }
+}
+
+TEST_F(ExactSums, EqualTheReferenceForEveryBlockOfRowsAndColumns) {
+  Random random(11);
+  for (int64_t rows = 1; rows <= 17; ++rows) {
+    for (const int64_t columns : {5, 16, 24, 48, 63, 65, 144, 160}) {
+      ASSERT_NO_FATAL_FAILURE(ExpectExact(ProductCase(random, MatrixShape(rows, 12, columns))));
+    }
+  }
+  // Weights large enough to be fetched ahead.
+  for (const int64_t rows : {1, 7, 33}) {
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(ProductCase(random, MatrixShape(rows, 520, 161))));
+  }
+}
+
+TEST_F(ExactSums, EqualTheReferenceOnDepthwiseThreeByThrees) {
+  Random random(12);
+  for (const int64_t channels : {2, 15, 16, 17, 40}) {
+    for (const int64_t size : {1, 2, 14, 15, 31}) {
+      for (const int64_t stride : {1, 2}) {
+        ProductShape shape = ImageShape(size, channels, channels, 3, stride, channels);
+        shape.batch = 2;
+        ProductCase product(random, shape);
+        product.weights = random.EightBit({DataType::kInt8, product.weights.shape()});
+        product.weight_zero_points = {};
+        ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
+      }
+    }
   }
 }
 
