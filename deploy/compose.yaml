@@ -42,7 +42,7 @@ services:
 
   haproxy:
     <<: *confined
-    image: haproxy:2.6.32-alpine
+    image: haproxy:3.0.11-alpine
     restart: unless-stopped
     depends_on: [octavo]
     ports:

@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import ghz
 import numpy as np
 import octavo
+import pytest
 from harness import PATIENCE_S, eventually, http_get
-from topology import DEPLOY
+from sdk_replay import SDKS, Replay
+from topology import DEPLOY, haproxy_version
 
 IMAGE = {"image": np.zeros((1, 1, 8, 8), np.float32)}
 
@@ -49,17 +51,29 @@ def test_http_requests_reach_every_replica(topology):
     assert min(counts() - before) >= 5
 
 
-def test_plain_ghz_runs_a_prepared_program_on_every_replica(topology, tmp_path):
+def convolve_with_ghz(topology, folder, calls, concurrency):
     write = [DEPLOY / "load/run_load.py", "conv", "--requests-for", topology.grpc]
-    subprocess.run([sys.executable, *write, "--output", tmp_path], check=True)
+    subprocess.run([sys.executable, *write, "--output", folder], check=True)
     before = {replica: answered(replica) for replica in topology.replicas.values()}
     load = ghz.Process(
         topology.grpc,
-        *("--config", DEPLOY / "load/conv/closed.toml", "--duration", "0s", "--total", 60),
-        *("--data-file", tmp_path / "requests/conv.json"),
+        *("--config", DEPLOY / "load/conv/closed.toml", "--duration", "0s"),
+        *("--total", calls, "--concurrency", concurrency),
+        *("--data-file", folder / "requests/conv.json"),
     ).wait()
-    assert load.codes == {"OK": 60}
+    assert load.codes == {"OK": calls}
     assert all(answered(replica) > count for replica, count in before.items())
+
+
+def test_plain_ghz_runs_a_prepared_program_on_every_replica(topology, tmp_path):
+    convolve_with_ghz(topology, tmp_path, calls=30, concurrency=1)
+
+
+@pytest.mark.skipif(
+    haproxy_version() <= (2, 6, 12), reason="this HAProxy drops some: see docs/deployment.md"
+)
+def test_concurrent_large_replies_all_arrive(topology, tmp_path):
+    convolve_with_ghz(topology, tmp_path, calls=600, concurrency=32)
 
 
 @contextlib.contextmanager
@@ -101,20 +115,11 @@ def test_a_rolling_restart_fails_no_call_of_a_client_that_never_retries(topology
     assert list(load.codes) == ["OK"], load
 
 
-def test_a_killed_replica_fails_no_call_of_the_python_sdk(topology):
-    program = octavo.Program()
-    x, weights = np.ones((256, 1024), np.uint8), np.ones((1024, 8), np.int8)
-    program.output(
-        "y", program.raw_ops.MatMulInteger(a=program.input("x", "uint8", x.shape), b=weights)
-    )
-    with octavo.Client(topology.grpc, timeout=PATIENCE_S) as client:
-        prepared = client.prepare(program)
-
-        def run():
-            assert (prepared.run({"x": x})["y"] == 1024).all()
-
-        with repeating(*[lambda: client.infer("digits", IMAGE), run] * 3):
-            kill_one_under_load(topology)
+@pytest.mark.parametrize("language", SDKS)
+def test_a_killed_replica_fails_no_call_of_an_sdk(topology, language):
+    with Replay(language, topology.grpc) as replay:
+        kill_one_under_load(topology)
+    assert replay.failures == []
 
 
 def kill_one_under_load(topology):

@@ -21,6 +21,13 @@ from name_server import NameServer
 
 DEPLOY = ROOT / "deploy"
 LOOPBACK = "127.0.0.1"
+# Debian keeps it off the PATH of ordinary users.
+HAPROXY = shutil.which("haproxy") or "/usr/sbin/haproxy"
+
+
+def haproxy_version() -> tuple[int, ...]:
+    banner = subprocess.check_output([HAPROXY, "-v"], text=True)
+    return tuple(map(int, re.findall(r"version (\d+)\.(\d+)\.(\d+)", banner)[0]))
 
 
 def compose_config(*flags: str, **variables: str) -> dict[str, Any]:
@@ -93,9 +100,7 @@ class Topology(contextlib.ExitStack):
                 **{f"bind :{port}": f"bind fd@{each.fileno()}" for port, each in listeners.items()},
             },
         )
-        # Debian keeps it off the PATH of ordinary users.
-        haproxy = shutil.which("haproxy") or "/usr/sbin/haproxy"
-        self._spawn(haproxy, "-db", "-f", config, pass_fds=[s.fileno() for s in listeners.values()])
+        self._spawn(HAPROXY, "-db", "-f", config, pass_fds=[s.fileno() for s in listeners.values()])
         for listener in listeners.values():
             listener.close()
 
