@@ -32,7 +32,7 @@ def main(name: str = "", *arguments: str) -> None:
     else:
         print(f"{__doc__}\nThe examples are {' and '.join(EXAMPLES)}.", file=sys.stderr)
         sys.exit(2)
-    os.execv(command[0], command)
+    os.execv(command[0], tuple(command))
 
 
 if __name__ == "__main__":
