@@ -116,8 +116,7 @@ class InputReader {
   absl::Status Read(Value value, inference::ModelInferRequest& request) {
     if (JsonToken(value) != "{") return WrongKind("an input", value, "an object");
     Input& input = *request.add_inputs();
-    const absl::Status status =
-        ReadInput(value.get_object(), input, *request.add_raw_input_contents());
+    absl::Status status = ReadInput(value.get_object(), input, *request.add_raw_input_contents());
     if (status.ok()) return status;
     return WithContext(status, input.name().empty()
                                    ? absl::StrCat("input ", request.inputs_size() - 1)

@@ -61,13 +61,13 @@ def test_the_example_and_the_manuals_program_build_outside(prefix, embedded_serv
         file.write("target_link_libraries(manual PRIVATE Octavo::client)\n")
     # A library built with a sanitizer needs the same compiler and flags in what links it.
     cache = (BINARY.parent / "CMakeCache.txt").read_text()
-    compiler, flags = (
-        re.findall(rf"^CMAKE_CXX_{name}:\w+=(.*)", cache, re.MULTILINE)[0]
-        for name in ("COMPILER", "FLAGS_RELEASE")
+    cc, cxx, flags = (
+        re.findall(rf"^CMAKE_{name}:\w+=(.*)", cache, re.MULTILINE)[0]
+        for name in ("C_COMPILER", "CXX_COMPILER", "CXX_FLAGS_RELEASE")
     )
     build = tmp_path / "build"
     options = "-G", "Ninja", f"-DOctavo_ROOT={prefix}"
-    run("cmake", "-S", source, "-B", build, *options, CXX=compiler, CXXFLAGS=f"{flags} -O0")
+    run("cmake", "-S", source, "-B", build, *options, CC=cc, CXX=cxx, CXXFLAGS=f"{flags} -O0")
     run("cmake", "--build", build)
     assert run(build / "classify", embedded_server.grpc) == "7\n"
     assert run(build / "manual").splitlines() == re.findall(r"std::cout .*;  // (.*)", manual)
