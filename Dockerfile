@@ -7,8 +7,9 @@ FROM ${MICROMAMBA_IMAGE} AS micromamba
 FROM ${BASE_IMAGE} AS build
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 COPY --from=micromamba /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-# The prefix and the settings are those of ./run, so that its compiler cache also serves here.
-ENV CMAKE_PREFIX_PATH=/root/.cache/octavo/env
+# The settings are those of ./run. Given its prefix too, its compiler cache also serves here.
+ARG TOOLCHAIN=/opt/toolchain
+ENV CMAKE_PREFIX_PATH=${TOOLCHAIN}
 ENV PATH=${CMAKE_PREFIX_PATH}/bin:${PATH} \
     CC=${CMAKE_PREFIX_PATH}/bin/x86_64-conda-linux-gnu-gcc \
     CXX=${CMAKE_PREFIX_PATH}/bin/x86_64-conda-linux-gnu-g++ \
