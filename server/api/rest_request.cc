@@ -195,8 +195,6 @@ class InputReader {
 };
 
 absl::Status ReadBody(std::string json, MemberVisitor visit) try {
-  // Left to the parser, which of two faults it names would depend on the CPU.
-  if (!simdjson::validate_utf8(json)) return Invalid("the body is not UTF-8");
   const size_t length = json.size();
   json.append(kJsonPadding, ' ');
   simdjson::ondemand::parser parser;
@@ -210,6 +208,8 @@ absl::Status ReadBody(std::string json, MemberVisitor visit) try {
   return absl::OkStatus();
 } catch (const simdjson::simdjson_error& error) {
   if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+  // The parser checks this too, but which of two faults it names depends on the CPU.
+  if (!simdjson::validate_utf8(json)) return Invalid("the body is not UTF-8");
   return Invalid("the body is not valid JSON: ", error.what());
 }
 
