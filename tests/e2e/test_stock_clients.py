@@ -143,8 +143,11 @@ def test_perf_analyzer(server, tmp_path, flags):
     # A fixed count, since a busy machine would never give stable times.
     arguments = f"-m add -u {address} -i {flags} -b 2 --concurrency-range 4 --request-count 200"
     before = server.metric("octavo_requests_total", model="add", code="OK")
+    rows_before = server.client.get_inference_statistics("add").model_stats[0].inference_count
     report = output_of([*stock_clients.perf_analyzer(), *arguments.split(), "-f", tmp_path / "csv"])
     assert server.metric("octavo_requests_total", model="add", code="OK") == before + 200
+    (stats,) = server.client.get_inference_statistics("add").model_stats
+    assert stats.inference_count == rows_before + 400
     # It reads the server's statistics only once its first calls are under way.
     assert 0 < int(re.search(r"Inference count: (\d+)", report)[1]) <= 400
     [row] = csv.DictReader((tmp_path / "csv").read_text().splitlines())
