@@ -12,10 +12,10 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from harness import FREE_PORTS, PATIENCE_S, ROOT, Server, eventually, http_get, run_octavo
 from kubernetes_api import api_server
+from manual import snippets
 from sample_request import SEVEN
 
 BASE = ROOT / "deploy/kubernetes"
-MANUAL = (ROOT / "docs/kubernetes.md").read_text()
 APPLY = ["apply", "--namespace=restricted", "--validate=strict", "--warnings-as-errors", "-f-"]
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
@@ -172,7 +172,9 @@ def test_a_pod_passes_its_probes_and_drains_on_sigterm(template):
 def test_the_manuals_overlay_is_admitted_and_stops_at_a_bad_model(kubectl, tmp_path):
     shutil.copytree(BASE, tmp_path / "deploy/kubernetes")
     (tmp_path / "production").mkdir()
-    overlay = re.search(r"```yaml\n(# production/.*?)```", MANUAL, re.DOTALL)[1]
+    (overlay,) = (
+        text for text in snippets("kubernetes.md", "yaml") if text.startswith("# production/")
+    )
     (tmp_path / "production/kustomization.yaml").write_text(overlay)
     objects = admitted(kubectl, kustomize(tmp_path / "production"), "--dry-run=server")
     (container,) = objects["Deployment/octavo"]["spec"]["template"]["spec"]["containers"]

@@ -36,5 +36,9 @@ def blocks(page, *languages):
     return [block for block in found if not languages or block.language in languages]
 
 
+def snippets(name, language):
+    return [block.text for block in blocks(ROOT / "docs" / name, language)]
+
+
 def prose(page):
     return FENCE.sub("", page.read_text())

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 import test_security
 from harness import BINARY, ROOT
+from manual import snippets
 from sdk_replay import built
 
 pki = test_security.pki
@@ -54,7 +55,7 @@ def test_the_package_names_no_folder_of_this_machine(prefix):
 
 def test_the_example_and_the_manuals_program_build_outside(prefix, embedded_server, tmp_path):
     source = shutil.copytree(ROOT / "client/cpp/examples/classify", tmp_path / "source")
-    (manual,) = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)
+    (manual,) = snippets("clients.md", "cpp")
     (source / "manual.cc").write_text(manual.replace("127.0.0.1:8001", embedded_server.grpc))
     with (source / "CMakeLists.txt").open("a") as file:
         file.write("add_executable(manual manual.cc)\n")

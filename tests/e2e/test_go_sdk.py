@@ -1,10 +1,10 @@
 """Runs the Go SDK's own tests and its example, and uses it from a module outside the checkout."""
 
 import os
-import re
 import subprocess
 
 from harness import BINARY, ROOT
+from manual import snippets
 
 MODULE = ROOT / "client/go"
 
@@ -27,7 +27,7 @@ def test_the_example_reads_a_seven(embedded_server):
 
 
 def test_the_manuals_program_runs_in_an_outside_module(embedded_server, tmp_path):
-    (source,) = re.findall(r"```go\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)
+    (source,) = snippets("clients.md", "go")
     (tmp_path / "main.go").write_text(source.replace("127.0.0.1:8001", embedded_server.grpc))
     go("mod", "init", "outside", cwd=tmp_path)
     go("mod", "edit", f"-replace=octavo={MODULE}", cwd=tmp_path)

@@ -17,6 +17,7 @@ from calls import ROW
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc import StatusCode
 from harness import ROOT
+from manual import snippets
 from numpy.testing import assert_array_equal
 from test_programs import ROW as INT8_ROW
 from test_programs import dot_program, misses
@@ -207,8 +208,7 @@ def test_it_installs_from_a_git_url(embedded_server, tmp_path):
 
 @pytest.mark.parametrize("page", ["operators.md", "clients.md"])
 def test_the_manuals_examples_print_what_they_say(embedded_server, page):
-    text = (ROOT / "docs" / page).read_text()
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    examples = snippets(page, "python")
     assert examples
     for example in examples:
         script = example.replace("127.0.0.1:8001", embedded_server.grpc)
