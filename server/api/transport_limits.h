@@ -16,7 +16,8 @@ struct TransportLimits {
   size_t max_bytes_in_transit() const { return std::max(size_t{256} << 20, 8 * max_message_bytes); }
 };
 
-// At shutdown, how long the last replies get to reach their clients.
+// At shutdown, and once a connection is closed, how long the last replies get to reach their
+// clients.
 inline constexpr auto kDrainGrace = std::chrono::seconds(5);
 
 }  // namespace octavo

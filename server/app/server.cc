@@ -42,7 +42,8 @@ Server::Server(const ServeOptions& options, Security security)
       security_(std::move(security)),
       repository_(NewStore(options), options.load, metrics_),
       pool_(options.scheduling, options.load.kernel_threads),
-      model_api_(repository_, pool_, metrics_, options.model_api) {}
+      model_api_(repository_, pool_, metrics_, options.model_api),
+      lingering_close_(options.transport.max_connections) {}
 
 Server::~Server() {
   draining_.request_stop();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/api/lingering_close.h"
 #include "server/app/serve_options.h"
 #include "server/http/http_server.h"
 #include "server/metrics/metrics.h"
@@ -45,6 +46,7 @@ class Server {
   ModelApi model_api_;
   // Tells streams to take no more requests.
   std::stop_source draining_;
+  LingeringClose lingering_close_;
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<HttpServer> metrics_http_;
   std::unique_ptr<GrpcServer> grpc_;

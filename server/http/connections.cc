@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "server/api/lingering_close.h"
 
 namespace octavo {
 namespace {
@@ -69,7 +70,7 @@ void CutConnections(int port) {
         getsockname(descriptor, reinterpret_cast<sockaddr*>(&local), &size) == 0 &&
         (local.sin6_family == AF_INET || local.sin6_family == AF_INET6) &&
         ntohs(local.sin6_port) == port) {
-      shutdown(descriptor, SHUT_RDWR);
+      ShutDownNow(descriptor, SHUT_RDWR);
     }
   }
 }

@@ -1,10 +1,6 @@
 """What the Python, Go and C++ SDKs must do alike."""
 
-import contextlib
 import signal
-import socket
-import socketserver
-import threading
 import time
 
 import graphs
@@ -13,6 +9,7 @@ import octavo
 import pytest
 from calls import ROW
 from harness import ROOT, Server, eventually
+from relays import cutting_relay
 from sdk_replay import ROWS, SDKS, TRAFFIC, WEIGHTS, Case, Replay, line_of, product_program
 from test_programs import misses
 from uniform_cases import GENERATORS, Cases
@@ -99,37 +96,6 @@ def test_no_call_fails_when_one_of_three_replicas_is_killed(serve, language):
             victim.__exit__()
     assert replay.failures == []
     assert replay.calls > 400
-
-
-@contextlib.contextmanager
-def cutting_relay(address, after_bytes):
-    """Gives an address that leads to `address`, and an event for when it has cut one reply."""
-    host, port = address.split(":")
-    cut = threading.Event()
-
-    def copy(source, target, limit):
-        with contextlib.suppress(OSError):
-            while data := source.recv(1 << 14):
-                limit -= len(data)
-                if limit < 0 and not cut.is_set():
-                    cut.set()
-                    break
-                target.sendall(data)
-        with contextlib.suppress(OSError):
-            target.shutdown(socket.SHUT_RDWR)
-
-    def relay(client, *_):
-        with socket.create_connection((host, port)) as upstream:
-            threading.Thread(target=copy, args=(client, upstream, np.inf)).start()
-            copy(upstream, client, after_bytes)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), relay) as listener:
-        listener.daemon_threads = True
-        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
-        try:
-            yield f"127.0.0.1:{listener.server_address[1]}", cut
-        finally:
-            listener.shutdown()
 
 
 @each_sdk
