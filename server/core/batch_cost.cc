@@ -23,6 +23,11 @@ size_t BatchCost::MaxRequests(Clock::duration budget, Clock::time_point now) con
   return 1 + std::max<size_t>(extra, needs_test ? 1 : 0);
 }
 
+Clock::duration BatchCost::Estimate(size_t requests) const {
+  const Clock::duration alone = alone_.value_or(Clock::duration::zero());
+  return alone + (static_cast<Clock::rep>(requests) - 1) * marginal_.value_or(alone);
+}
+
 void BatchCost::Record(size_t requests, Clock::duration elapsed, Clock::time_point now) {
   if (requests == 1 || !alone_ || elapsed < *alone_) Update(alone_, elapsed);
   if (requests == 1) return;

@@ -17,6 +17,9 @@ class BatchCost {
   // The most requests whose batch should last at most `budget` longer than one alone. At least 1.
   size_t MaxRequests(Clock::duration budget, Clock::time_point now) const;
 
+  // Zero until a batch has run.
+  Clock::duration Estimate(size_t requests) const;
+
   void Record(size_t requests, Clock::duration elapsed, Clock::time_point now);
 
  private:

@@ -12,6 +12,11 @@ bool IsAbandoned(const Job& job, Clock::time_point now) {
   return job.deadline <= now || (job.cancelled && job.cancelled());
 }
 
+// The margins are for a batch that runs long, and for the network, which is slow when queues are.
+bool IsLate(const Job& job, Clock::duration run_time, Clock::time_point now) {
+  return job.deadline < now + run_time * 3 / 2 + (now - job.queued_at) / 4;
+}
+
 }  // namespace
 
 absl::Status BatchQueue::CheckRoom(const void* program, size_t bytes) const {
@@ -57,13 +62,10 @@ std::optional<BatchQueue::Batch> BatchQueue::Take() {
 
   const size_t size = BatchSize(*lane, now);
   Batch batch{.lane = lane, .taken_at = now};
-  while (!lane->jobs.empty() && batch.jobs.size() < size) {
-    std::unique_ptr<Job> job = std::move(lane->jobs.front());
-    lane->jobs.pop_front();
-    CountDeparture(*lane, *job, now);
-    Jobs& destination = IsAbandoned(*job, now) ? batch.abandoned : batch.jobs;
-    destination.push_back(std::move(job));
-  }
+  // Taken strictly in order, every job of an overload would start just before its deadline.
+  const Clock::duration run_time = lane->cost.Estimate(std::min(size, lane->jobs.size()));
+  Fill(batch, size, [&](const Job& job) { return !IsLate(job, run_time, now); });
+  if (batch.jobs.empty()) Fill(batch, size, [](const Job&) { return true; });
   batch.taken = batch.jobs.size();
   lane->running += batch.taken;
   ++lane->open_batches;
@@ -77,6 +79,18 @@ std::optional<BatchQueue::Batch> BatchQueue::Take() {
     waiting_.push_back(lane);
   }
   return batch;
+}
+
+void BatchQueue::Fill(Batch& batch, size_t size, absl::FunctionRef<bool(const Job&)> is_wanted) {
+  std::deque<std::unique_ptr<Job>>& jobs = batch.lane->jobs;
+  auto job = jobs.begin();
+  for (; job != jobs.end() && batch.jobs.size() < size; ++job) {
+    if ((*job)->deadline > batch.taken_at && !is_wanted(**job)) continue;
+    CountDeparture(*batch.lane, **job, batch.taken_at);
+    Jobs& destination = IsAbandoned(**job, batch.taken_at) ? batch.abandoned : batch.jobs;
+    destination.push_back(std::move(*job));
+  }
+  jobs.erase(std::remove(jobs.begin(), job, nullptr), job);
 }
 
 void BatchQueue::Complete(const Batch& batch, const std::optional<Measurement>& measurement) {

@@ -2,8 +2,9 @@
 // nothing is delayed to fill a batch, so batches form from what queued while workers were busy.
 //
 // Jobs wait in lanes, one for each program and signature. Programs get equal shares of the workers'
-// time. Within a program the best priority goes first, and lanes otherwise take turns. The class
-// has no threads and no locks, and reads time only from its clock.
+// time. Within a program the best priority goes first, and lanes otherwise take turns. A job that
+// is unlikely to finish by its deadline runs only if its lane has no other. The class has no
+// threads and no locks, and reads time only from its clock.
 #pragma once
 
 #include <cstddef>
@@ -16,6 +17,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "server/core/batch_cost.h"
 #include "server/core/job.h"
@@ -115,6 +117,7 @@ class BatchQueue {
   size_t BatchSize(const Lane& lane, Clock::time_point now) const;
   Clock::time_point ReleaseTime(const Lane& lane) const;
   Lane* NextLane(Clock::time_point now) const;
+  void Fill(Batch& batch, size_t size, absl::FunctionRef<bool(const Job&)> is_wanted);
   void CountDeparture(Lane& lane, Job& job, Clock::time_point now);
   void DropIdleLanes();
 

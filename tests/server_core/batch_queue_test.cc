@@ -202,6 +202,33 @@ TEST(BatchQueue, SetsAsideExpiredAndCancelledJobs) {
   EXPECT_TRUE(sim.queue.empty());
 }
 
+TEST(BatchQueue, AJobThatWouldFinishLateGoesLast) {
+  Simulation sim;
+  sim.Measure(kA, milliseconds(100), 1);
+  sim.Push(kA, 1, [&](Job& job) {
+    job.id = "late";
+    job.deadline = sim.now + milliseconds(90);
+  });
+  sim.Push(kA, 1, [&](Job& job) { job.deadline = sim.now + milliseconds(200); });
+  EXPECT_EQ(sim.Run(milliseconds(50), 1), "a");
+  EXPECT_EQ(sim.Run(), "late");
+}
+
+TEST(BatchQueue, FinishesWhatItStartsInTimeAtFiveTimesItsCapacity) {
+  constexpr int kBatches = 500;
+  constexpr auto kRunTime = milliseconds(20);
+  Simulation sim;
+  int in_time = 0;
+  for (int i = 0; i < kBatches; ++i) {
+    sim.Push(kA, 5, [&](Job& job) { job.deadline = sim.now + milliseconds(990); });
+    const BatchQueue::Batch batch = sim.queue.Take().value();
+    sim.Finish(batch, kRunTime, 1);
+    in_time += batch.jobs.at(0)->deadline >= sim.now ? 1 : 0;
+    sim.queue.TakeAbandoned();
+  }
+  EXPECT_EQ(in_time, kBatches);
+}
+
 TEST(BatchQueue, AFullProgramLeavesRoomForOthers) {
   Simulation sim({.max_queued_requests = 16});
   std::vector<int> admitted;
