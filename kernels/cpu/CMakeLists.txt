@@ -8,6 +8,6 @@ set(targets "HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_EMU128|HWY_SCALAR")
 get_target_property(sources octavo_kernels_cpu SOURCES)
 set_source_files_properties(${sources} PROPERTIES
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(${targets}))")
-set_source_files_properties(depthwise_dots.cc dot_product.cc PROPERTIES
+set_source_files_properties(depthwise_dots.cc dot_product.cc sparse_row.cc PROPERTIES
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(${targets}|HWY_AVX3_DL))")
 target_compile_options(octavo_kernels_cpu PRIVATE -O3)

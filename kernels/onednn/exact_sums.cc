@@ -7,6 +7,7 @@
 #include "kernels/cpu/depthwise_nibbles.h"
 #include "kernels/cpu/dot_product.h"
 #include "kernels/cpu/outliers.h"
+#include "kernels/cpu/sparse_row.h"
 #include "kernels/cpu/wide_product.h"
 #include "kernels/cpu/winograd.h"
 #include "kernels/onednn/isa.h"
@@ -176,6 +177,20 @@ const cpu::QuadWeights* ExactSums::FindQuads(const ProductShape& tile,
   return gains || method_ == SumMethod::kQuads ? weights->ForQuads(tile) : nullptr;
 }
 
+bool ExactSums::TrySparseRow(const ProductShape& tile, const uint8_t* input,
+                             const PackedWeights& weights, std::span<Segment> segments,
+                             int32_t* sums) const {
+  const bool is_forced = method_ == SumMethod::kSparseRow;
+  // Smaller weights stay in cache, and shorter rows are too brief a stream.
+  const bool may_gain = method_ == SumMethod::kFastest && DetectIsa().has_dots &&
+                        tile.depth() * tile.channels() >= 1 << 20 && tile.channels() >= 512;
+  if (!(is_forced || may_gain) || !cpu::SuitsSparseRow(tile)) return false;
+  const std::optional<uint8_t> floor = cpu::SparseRowProduct(
+      tile, input, weights.rows().rows, is_forced ? tile.depth() : tile.depth() * 3 / 4, sums);
+  if (floor) segments.front().floor = *floor;
+  return floor.has_value();
+}
+
 bool ExactSums::TryQuads(const ProductShape& tile, const uint8_t* input,
                          const PackedWeights& weights, std::span<Segment> segments,
                          int32_t* sums) const {
@@ -220,6 +235,21 @@ bool ExactSums::TryOneDnn(const ProductShape& tile, const uint8_t* input,
   return true;
 }
 
+void ExactSums::Multiply(const ProductShape& tile, const uint8_t* input,
+                         const PackedWeights& weights, std::span<Segment> segments,
+                         int32_t* sums) const {
+  if (TrySparseRow(tile, input, weights, segments, sums)) return;
+  if (UsesWinograd(tile, &weights)) {
+    cpu::WinogradProduct(tile, input, weights.ForWinograd(tile), sums);
+    for (Segment& segment : segments) segment.floor = cpu::kWinogradFloor;
+  } else if (UsesDots(tile, &weights)) {
+    cpu::DotProduct(tile, input, weights.ForDots(tile), sums);
+  } else if (!TryQuads(tile, input, weights, segments, sums) &&
+             !TryOneDnn(tile, input, weights, segments, sums)) {
+    cpu::WideProduct(tile, input, weights.ForWide(tile), sums);
+  }
+}
+
 void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
                         const PackedWeights& weights, std::span<Segment> segments,
                         int32_t* sums) const {
@@ -233,15 +263,7 @@ void ExactSums::Compute(const ProductShape& tile, const uint8_t* input,
                                                               weights.ForDepthwise(tile), sums);
     return;
   }
-  if (UsesWinograd(tile, &weights)) {
-    cpu::WinogradProduct(tile, input, weights.ForWinograd(tile), sums);
-    for (Segment& segment : segments) segment.floor = cpu::kWinogradFloor;
-  } else if (UsesDots(tile, &weights)) {
-    cpu::DotProduct(tile, input, weights.ForDots(tile), sums);
-  } else if (!TryQuads(tile, input, weights, segments, sums) &&
-             !TryOneDnn(tile, input, weights, segments, sums)) {
-    cpu::WideProduct(tile, input, weights.ForWide(tile), sums);
-  }
+  Multiply(tile, input, weights, segments, sums);
   if (!weights.rows().zero_points.empty()) {
     cpu::SubtractWeightZeroPoints(tile, input, weights.rows(), sums);
   }

@@ -21,10 +21,11 @@ enum class SumMethod : uint8_t {
   kOneDnn,
   // Our own kernels, whose weights are much quicker to pack.
   kInt16,
-  // These three wherever they can run, even if they are slow.
+  // These four wherever they can run, even if they are slow.
   kWinograd,
   kQuads,
   kDots,
+  kSparseRow,
 };
 
 // Positions [begin, end) of a tile, whole batch entries unless it is the only one.
@@ -69,9 +70,14 @@ class ExactSums {
     std::shared_ptr<const TileConvolution> convolution;
   };
 
+  // All but the weights' zero points, for any product that has no depthwise kernel of our own.
+  void Multiply(const ProductShape& tile, const uint8_t* input, const PackedWeights& weights,
+                std::span<Segment> segments, int32_t* sums) const;
   bool UsesDots(const ProductShape& shape, const PackedWeights* weights) const;
   bool UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* weights) const;
   bool UsesWinograd(const ProductShape& shape, const PackedWeights* weights) const;
+  bool TrySparseRow(const ProductShape& tile, const uint8_t* input, const PackedWeights& weights,
+                    std::span<Segment> segments, int32_t* sums) const;
   // Null unless that kernel is to be tried first.
   const cpu::QuadWeights* FindQuads(const ProductShape& tile, const PackedWeights* weights) const;
   bool TryQuads(const ProductShape& tile, const uint8_t* input, const PackedWeights& weights,

@@ -14,8 +14,9 @@ using onednn::SumMethod;
 void ExpectExact(const ProductCase& product) {
   const absl::StatusOr<Tensor> expected = product.Reference();
   ASSERT_OK(expected);
-  for (const SumMethod method : {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16,
-                                 SumMethod::kWinograd, SumMethod::kQuads, SumMethod::kDots}) {
+  for (const SumMethod method :
+       {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16, SumMethod::kWinograd,
+        SumMethod::kQuads, SumMethod::kDots, SumMethod::kSparseRow}) {
     const absl::StatusOr<Tensor> sums = product.Run(method);
     ASSERT_OK(sums);
     ASSERT_TRUE(*sums == *expected)
@@ -92,6 +93,25 @@ TEST_F(ExactSums, EqualTheReferenceOnDepthwiseThreeByThrees) {
         ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
       }
     }
+  }
+}
+
+TEST_F(ExactSums, EqualTheReferenceOnOneRowWithInputsAtAFloor) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    SetKernelThreads(1 + seed % 2);
+    const ProductShape shape =
+        seed < 6 ? MatrixShape(1, 261, random.Pick({4096, 4097, 8300}))
+                 : MatrixShape(1, random.Int(1, 40), random.Pick({1, 15, 17, 63, 64, 65, 200}));
+    ProductCase product(random, shape);
+    const int floor = random.Pick({0, 3, 128});
+    product.input = random.Uniform({DataType::kUint8, product.input.shape()}, floor, 255);
+    const int percent_at_floor = random.Pick({0, 50, 90, 100});
+    for (int64_t k = 0; k < shape.depth(); ++k) {
+      if (random.Int(0, 99) < percent_at_floor) product.input.mutable_data<uint8_t>()[k] = floor;
+    }
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
   }
 }
 
