@@ -72,6 +72,8 @@ def test_a_step_of_the_ramp_gets_the_replies_that_came_during_it():
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_each_configuration_runs_in_plain_ghz(name, tmp_path):
     workload, flags = WORKLOADS[name], ["--duration", "0s", "--total", 2, "--timeout", "60s"]
+    # ghz can panic if its last call goes out while it is still starting workers.
+    flags += ["--concurrency", 1]
     if workload.model:
         # A stand-in under the same name.
         graphs.publish(tmp_path, name, graphs.adder(1))
