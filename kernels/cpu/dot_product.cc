@@ -1,7 +1,6 @@
 #include "kernels/cpu/dot_product.h"
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <vector>
 
@@ -106,9 +105,7 @@ HWY_NOINLINE void MultiplyDotBlock(DotTask& task) {
         weights[v] = hn::Load(DotWeightTag(), panel);
       HWY_UNROLL(8)
       for (int r = 0; r < kRows; ++r) {
-        int32_t four = 0;
-        std::memcpy(&four, rows[r] + k, sizeof four);
-        const DotInputs inputs = hn::BitCast(DotInputTag(), hn::Set(d, four));
+        const DotInputs inputs = SpreadFour(rows[r] + k);
         HWY_UNROLL(4)
         for (int v = 0; v < kVectors; ++v) AddDots(sums[r][v], inputs, weights[v]);
       }

@@ -9,6 +9,7 @@
 #endif
 
 #include <cstdint>
+#include <cstring>
 
 #include "hwy/highway.h"
 
@@ -25,6 +26,13 @@ using DotWeights = hn::Vec<DotWeightTag>;
 
 inline constexpr int64_t kDotLanes = hn::MaxLanes(DotTag());
 inline constexpr int64_t kDotBytes = 4 * kDotLanes;
+
+// Four inputs, repeated in every lane.
+HWY_INLINE DotInputs SpreadFour(const uint8_t* inputs) {
+  int32_t four = 0;
+  std::memcpy(&four, inputs, sizeof four);
+  return hn::BitCast(DotInputTag(), hn::Set(DotTag(), four));
+}
 
 HWY_INLINE void AddDots(Dots& sums, DotInputs inputs, DotWeights weights) {
 #if HWY_TARGET == HWY_AVX3_DL

@@ -1,11 +1,9 @@
 #include "kernels/cpu/sparse_row.h"
 
 #include <algorithm>
-#include <cstring>
 #include <span>
 #include <vector>
 
-#include "kernels/aligned_buffer.h"
 #include "kernels/parallel.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -47,11 +45,7 @@ HWY_INLINE void AddFourRows(const DotWeights* rows, DotInputs inputs, Dots* sums
 void AddPass(const uint8_t* values, const int8_t* const* rows, int64_t begin, int64_t end,
              int32_t* HWY_RESTRICT shuffled) {
   DotInputs inputs[kRowsPerPass / 4];
-  for (int i = 0; i < kRowsPerPass / 4; ++i) {
-    int32_t four = 0;
-    std::memcpy(&four, values + 4 * i, sizeof four);
-    inputs[i] = hn::BitCast(DotInputTag(), hn::Set(DotTag(), four));
-  }
+  for (int i = 0; i < kRowsPerPass / 4; ++i) inputs[i] = SpreadFour(values + 4 * i);
   for (int64_t column = begin; column < end; column += kDotBytes, shuffled += kDotBytes) {
     DotWeights weights[kRowsPerPass];
     HWY_UNROLL(8)
@@ -92,6 +86,7 @@ std::optional<uint8_t> SparseRowProduct(const ProductShape& tile, const uint8_t*
 
   const int64_t channels = tile.channels();
   thread_local ActiveInputs storage;
+  // By its own name, each thread of the loop below would see a different one.
   ActiveInputs& active = storage;
   active.values.assign(RoundUp(count, kRowsPerPass) + kRowsPerPass, 0);
   active.rows.assign(active.values.size(), rows);
