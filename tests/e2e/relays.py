@@ -9,10 +9,12 @@ import time
 CHUNK_BYTES = 16 << 10
 
 
-def copy(source, target, admit):
+def copy(source, target, admit=lambda _: True):
     with contextlib.suppress(OSError):
         while (chunk := source.recv(CHUNK_BYTES)) and admit(chunk):
             target.sendall(chunk)
+    with contextlib.suppress(OSError):
+        target.shutdown(socket.SHUT_WR)
 
 
 @contextlib.contextmanager
@@ -20,21 +22,14 @@ def relay(address, admit_reply):
     """Gives an address that leads to `address`. A reply's chunk that is not admitted ends it."""
     host, port = address.split(":")
 
-    def upload(client, server):
-        copy(client, server, lambda _: True)
-        with contextlib.suppress(OSError):
-            server.shutdown(socket.SHUT_WR)
-
     def serve(client, *_):
         with socket.socket() as server:
             # What the relay has not taken waits in the server's socket, as on a real network.
             server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, CHUNK_BYTES)
             server.connect((host, int(port)))
-            uploader = threading.Thread(target=upload, args=(client, server), daemon=True)
+            uploader = threading.Thread(target=copy, args=(client, server), daemon=True)
             uploader.start()
             copy(server, client, admit_reply)
-            with contextlib.suppress(OSError):
-                client.shutdown(socket.SHUT_WR)
             uploader.join()
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), serve) as listener:
@@ -48,7 +43,12 @@ def relay(address, admit_reply):
 
 def slow_relay(address):
     """Passes replies on at 16 MB/s or less."""
-    return relay(address, lambda _: time.sleep(0.001) is None)
+
+    def admit(_):
+        time.sleep(0.001)
+        return True
+
+    return relay(address, admit)
 
 
 @contextlib.contextmanager

@@ -13,8 +13,6 @@ from relays import slow_relay
 from rest import Connection, body
 from tritonclient.grpc import service_pb2_grpc
 
-BINARY = {"binary_data_output": True}
-
 
 @pytest.fixture
 def start(serve, tmp_path):
@@ -25,6 +23,11 @@ def start(serve, tmp_path):
 
 def open_descriptors(server):
     return len(os.listdir(f"/proc/{server.process.pid}/fd"))
+
+
+def ask_for_a_last_megabyte(connection):
+    content = body([1] * 500, [500, 1], parameters={"binary_data_output": True})
+    connection.start("/v2/models/outer/infer", content, {"Connection": "close"})
 
 
 # The client sends a window update part of the way through a reply of this size.
@@ -47,8 +50,7 @@ def test_the_last_http_reply_arrives_although_the_client_writes_on(start):
     connection = Connection(server)
     connection.connect()
     connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 16 << 10)
-    content = body([1] * 500, [500, 1], parameters=BINARY)
-    connection.start("/v2/models/outer/infer", content, {"Connection": "close"})
+    ask_for_a_last_megabyte(connection)
     with connection.sock.dup() as writer:
         reply, received = connection.getresponse(), b""
         while chunk := reply.read(16 << 10):
@@ -61,8 +63,7 @@ def test_a_client_that_never_reads_holds_no_socket_for_long(start):
     server = start()
     before = open_descriptors(server)
     connection = Connection(server)
-    content = body([1] * 500, [500, 1], parameters=BINARY)
-    connection.start("/v2/models/outer/infer", content, {"Connection": "close"})
+    ask_for_a_last_megabyte(connection)
     eventually(lambda: server.metric("octavo_requests_total", model="outer") == 1)
     eventually(lambda: open_descriptors(server) <= before)
     connection.close()
