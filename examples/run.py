@@ -14,7 +14,7 @@ FOLDER = Path(__file__).resolve().parent
 ROOT = FOLDER.parent
 EXAMPLES = ("classify_photo", "search_sentences")
 
-sys.path += [str(ROOT / "tests/bench/suite"), str(ROOT / "tests/real_models")]
+sys.path += [str(ROOT / "bench/suite"), str(ROOT / "bench/real_models")]
 import installs  # noqa: E402
 from catalog import REPOSITORY  # noqa: E402
 

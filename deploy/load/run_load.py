@@ -12,7 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path += [
-    str(HERE.parents[1] / "tests" / each) for each in ("bench", "bench/suite", "real_models")
+    str(HERE.parents[1] / each) for each in ("bench", "bench/suite", "bench/real_models")
 ]
 
 import ghz  # noqa: E402

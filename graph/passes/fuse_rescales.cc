@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "graph/ops/integer_product.h"
-#include "graph/ops/rescale.h"
+#include "graph/ops/tensorflow/rescale.h"
 #include "graph/ops/transpose.h"
 #include "graph/passes/editor.h"
 #include "kernels/cpu/rescale_chain.h"

@@ -5,9 +5,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/onednn/isa.h"
-#include "server/api/datatype.h"
 #include "server/core/version.h"
 #include "server/embedded/embedded_store.h"
+#include "server/inference/datatype.h"
 
 namespace octavo {
 namespace {

@@ -3,14 +3,14 @@
 
 #include <string>
 
-#include "server/api/model_api.h"
-#include "server/api/operator_limits.h"
-#include "server/api/security.h"
 #include "server/core/batch_queue.h"
 #include "server/core/log.h"
 #include "server/core/model.h"
 #include "server/grpc/grpc_server.h"
+#include "server/inference/model_api.h"
+#include "server/operators/operator_limits.h"
 #include "server/store/folder_store.h"
+#include "server/transport/security.h"
 
 namespace octavo {
 

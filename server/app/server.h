@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/api/lingering_close.h"
 #include "server/app/serve_options.h"
 #include "server/http/http_server.h"
 #include "server/metrics/metrics.h"
+#include "server/transport/lingering_close.h"
 
 namespace octavo {
 

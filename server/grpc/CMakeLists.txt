@@ -1,1 +1,2 @@
-octavo_library(octavo_server_grpc octavo_server_api gRPC::grpc++ gRPC::grpc++_reflection)
+octavo_library(octavo_server_grpc
+  octavo_server_inference octavo_server_operators gRPC::grpc++ gRPC::grpc++_reflection)

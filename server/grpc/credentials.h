@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "server/api/security.h"
+#include "server/transport/security.h"
 
 namespace octavo {
 

@@ -9,10 +9,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/api/address.h"
-#include "server/api/security.h"
-#include "server/api/transport_limits.h"
 #include "server/core/observer.h"
+#include "server/transport/address.h"
+#include "server/transport/security.h"
+#include "server/transport/transport_limits.h"
 
 namespace octavo {
 

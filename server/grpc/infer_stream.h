@@ -7,7 +7,7 @@
 
 #include <stop_token>
 
-#include "server/api/model_api.h"
+#include "server/inference/model_api.h"
 
 namespace octavo {
 

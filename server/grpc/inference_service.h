@@ -5,7 +5,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "server/api/model_api.h"
+#include "server/inference/model_api.h"
 
 namespace octavo {
 

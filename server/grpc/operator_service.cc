@@ -1,8 +1,8 @@
 #include "server/grpc/operator_service.h"
 
 #include "octavo/v1/operator_service.grpc.pb.h"
-#include "server/api/operator_api.h"
 #include "server/grpc/call.h"
+#include "server/operators/operator_api.h"
 
 namespace octavo {
 namespace {

@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "graph/plan/program_options.h"
-#include "server/api/operator_limits.h"
 #include "server/core/observer.h"
 #include "server/core/worker_pool.h"
+#include "server/operators/operator_limits.h"
 
 namespace octavo {
 

@@ -1,7 +1,7 @@
 find_package(httplib CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
-octavo_library(octavo_server_http octavo_server_api)
+octavo_library(octavo_server_http octavo_server_inference)
 target_link_libraries(octavo_server_http PRIVATE httplib::httplib ZLIB::ZLIB)
 target_compile_definitions(octavo_server_http PRIVATE
   CPPHTTPLIB_ZLIB_SUPPORT

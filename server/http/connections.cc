@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "server/api/lingering_close.h"
+#include "server/transport/lingering_close.h"
 
 namespace octavo {
 namespace {

@@ -8,10 +8,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/api/address.h"
-#include "server/api/security.h"
-#include "server/api/transport_limits.h"
 #include "server/http/http_route.h"
+#include "server/transport/address.h"
+#include "server/transport/security.h"
+#include "server/transport/transport_limits.h"
 
 namespace httplib {
 class ContentReader;

@@ -9,8 +9,8 @@
 
 #include "absl/strings/numbers.h"
 #include "kernels/errors.h"
-#include "server/api/rest_request.h"
-#include "server/api/rest_response.h"
+#include "server/inference/rest_request.h"
+#include "server/inference/rest_response.h"
 
 namespace octavo {
 namespace {

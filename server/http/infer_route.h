@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/api/model_api.h"
 #include "server/http/http_route.h"
+#include "server/inference/model_api.h"
 
 namespace octavo {
 

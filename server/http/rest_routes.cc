@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_join.h"
 #include "kernels/errors.h"
-#include "server/api/rest_request.h"
-#include "server/api/rest_response.h"
 #include "server/core/log.h"
 #include "server/http/infer_route.h"
+#include "server/inference/rest_request.h"
+#include "server/inference/rest_response.h"
 
 namespace octavo {
 namespace {

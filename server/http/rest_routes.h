@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "server/api/model_api.h"
 #include "server/http/http_route.h"
+#include "server/inference/model_api.h"
 
 namespace octavo {
 

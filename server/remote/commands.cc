@@ -7,11 +7,11 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "server/api/address.h"
-#include "server/api/datatype.h"
+#include "server/inference/datatype.h"
 #include "server/tools/report.h"
 #include "server/tools/text.h"
 #include "server/tools/workload.h"
+#include "server/transport/address.h"
 
 namespace octavo {
 namespace {

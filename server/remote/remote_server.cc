@@ -3,8 +3,8 @@
 #include "absl/strings/ascii.h"
 #include "kernels/errors.h"
 #include "octavo/client.h"
-#include "server/api/datatype.h"
 #include "server/core/text_file.h"
+#include "server/inference/datatype.h"
 #include "server/tools/progress.h"
 #include "server/tools/text.h"
 

@@ -1,6 +1,6 @@
 find_package(nlohmann_json CONFIG REQUIRED)
 
-octavo_library(octavo_server_tools octavo_server_api octavo_graph_onnx)
+octavo_library(octavo_server_tools octavo_server_inference octavo_graph_onnx)
 target_link_libraries(octavo_server_tools PRIVATE nlohmann_json::nlohmann_json)
 # Reports are written once, and the JSON library is slow to optimize.
 set_source_files_properties(bench.cc explain.cc outputs.cc report.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -10,8 +10,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "kernels/errors.h"
-#include "server/api/datatype.h"
-#include "server/api/json_elements.h"
+#include "server/inference/datatype.h"
+#include "server/inference/json_elements.h"
 
 namespace octavo {
 namespace {

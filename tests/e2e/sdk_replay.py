@@ -120,9 +120,9 @@ TRAFFIC = [
 
 
 def built(target: str) -> Path:
-    """Builds a program of tests/cpp_sdk beside the binary under test."""
+    """Builds a program of tests/client beside the binary under test."""
     subprocess.run(["cmake", "--build", BINARY.parent, "--target", target], check=True, stdout=2)
-    return BINARY.parent / "tests/cpp_sdk" / target
+    return BINARY.parent / "tests/client" / target
 
 
 @functools.cache

@@ -23,7 +23,7 @@ ELSEWHERE = {
     r"go mod edit": "test_go_sdk.py",
     r"\./run (build|exec cmake)": "test_cpp_sdk.py",
     r"\./run load|.*sdk_replay\.py": "tests/deploy",
-    r"\./run bench|.*tests/(bench|real_models)/|python3 -m venv": "by hand: they download or time",
+    r"\./run bench|.*bench/|python3 -m venv": "by hand: they download or time",
     r".*examples/": "by hand: they download models",
     r"deploy/check-image\.sh": "by hand: it needs root",
     r"docker ": "nothing: see docs/deployment.md",

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "absl/log/check.h"
-#include "server/api/datatype.h"
-#include "server/api/infer_codec.h"
+#include "server/inference/datatype.h"
+#include "server/inference/infer_codec.h"
 
 namespace octavo::testing {
 

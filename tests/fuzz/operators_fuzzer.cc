@@ -1,7 +1,7 @@
 // Any bytes as a RunRequest, with one operation or a program: checked, lowered, planned and run.
 #include <future>
 
-#include "server/api/operator_api.h"
+#include "server/operators/operator_api.h"
 #include "tests/fuzz/small_limits.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -4,10 +4,10 @@
 #include <string_view>
 
 #include "absl/log/check.h"
-#include "server/api/datatype.h"
-#include "server/api/json_elements.h"
-#include "server/api/rest_request.h"
-#include "server/api/rest_response.h"
+#include "server/inference/datatype.h"
+#include "server/inference/json_elements.h"
+#include "server/inference/rest_request.h"
+#include "server/inference/rest_response.h"
 #include "tests/fuzz/echo.h"
 
 namespace {

@@ -1,0 +1,192 @@
+#include "server/inference/model_api.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "kernels/errors.h"
+#include "server/core/log.h"
+#include "server/core/version.h"
+#include "server/inference/infer_codec.h"
+#include "server/inference/model_description.h"
+
+namespace octavo {
+namespace {
+
+// The reply echoes the id, and must stay below gRPC's 2 GiB with the largest outputs.
+constexpr size_t kMaxIdBytes = size_t{1} << 16;
+
+absl::Status CheckRepositoryName(std::string_view name) {
+  if (name.empty()) return absl::OkStatus();
+  return Invalid("repository_name must be empty: the server has one repository");
+}
+
+absl::Status ApplyConfig(const ModelConfig& config, Job& job) {
+  job.queue_delay = config.queue_delay;
+  if (!config.max_batch_size) return absl::OkStatus();
+  const int64_t max_rows = *config.max_batch_size;
+  int64_t rows = 1;
+  for (size_t i = 0; max_rows > 0 && i < job.inputs.size(); ++i) {
+    const Shape& shape = job.inputs[i].shape();
+    if (!shape.empty()) rows = std::max(rows, shape.front());
+    if (rows > max_rows) {
+      return Invalid("input '", job.program->inputs()[i].name, "' has ", rows,
+                     " rows, above the model's max_batch_size of ", max_rows);
+    }
+  }
+  job.max_batch_size = std::max<int64_t>(max_rows / rows, 1);
+  return absl::OkStatus();
+}
+
+// Returns the outputs that the reply is to hold.
+absl::StatusOr<std::vector<size_t>> FillJob(const Model& model,
+                                            const inference::ModelInferRequest& request,
+                                            const TensorLimits& limits, Job& job) try {
+  job.observer = model.observer;
+  if (request.id().size() > kMaxIdBytes) {
+    return Invalid("id has ", request.id().size(), " bytes, above the limit of ", kMaxIdBytes);
+  }
+  ABSL_RETURN_IF_ERROR(model.CheckReady());
+  job.program = model.program;
+  ABSL_RETURN_IF_ERROR(DecodeParameters(request, job));
+  ABSL_ASSIGN_OR_RETURN(job.inputs, DecodeInputs(request, job.program->inputs(), limits));
+  ABSL_RETURN_IF_ERROR(ApplyConfig(model.config, job));
+  if (HasBatchAxis(model) && !job.inputs[0].shape().empty()) job.rows = job.inputs[0].shape()[0];
+  // Raw inputs are views, so Job::bytes counts them already.
+  job.other_bytes = request.ByteSizeLong();
+  for (const std::string& raw : request.raw_input_contents()) job.other_bytes -= raw.size();
+  return SelectOutputs(request, job.program->outputs());
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory while decoding the request");
+}
+
+}  // namespace
+
+ModelApi::ModelApi(Repository& repository, WorkerPool& pool, Observers& observers,
+                   const ModelApiOptions& options)
+    : repository_(repository),
+      pool_(pool),
+      unknown_model_(observers.ForModel("", "")),
+      options_(options) {}
+
+bool ModelApi::ModelReady(const inference::ModelReadyRequest& request) const {
+  const auto model = repository_.Find(request.name(), request.version());
+  return model.ok() && (*model)->program != nullptr;
+}
+
+void ModelApi::ServerMetadata(inference::ServerMetadataResponse& response) {
+  response.set_name("octavo");
+  response.set_version(Version());
+  for (const char* extension : {"binary_tensor_data", "model_configuration", "model_repository",
+                                "schedule_policy", "statistics"}) {
+    response.add_extensions(extension);
+  }
+}
+
+absl::Status ModelApi::ModelMetadata(const inference::ModelMetadataRequest& request,
+                                     inference::ModelMetadataResponse& response) const {
+  ABSL_ASSIGN_OR_RETURN(const auto model, FindReady(request.name(), request.version()));
+  Describe(*model, response);
+  for (const std::shared_ptr<const Model>& other : repository_.Versions(model->name)) {
+    if (other->program != nullptr) response.add_versions(other->version);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ModelApi::Config(const inference::ModelConfigRequest& request,
+                              inference::ModelConfigResponse& response) const {
+  ABSL_ASSIGN_OR_RETURN(const auto model, FindReady(request.name(), request.version()));
+  Describe(*model, *response.mutable_config());
+  return absl::OkStatus();
+}
+
+absl::Status ModelApi::Statistics(const inference::ModelStatisticsRequest& request,
+                                  inference::ModelStatisticsResponse& response) const {
+  const bool all = request.name().empty();
+  if (!all) {
+    ABSL_RETURN_IF_ERROR(FindReady(request.name(), request.version()).status());
+  }
+  for (const auto& model : all ? repository_.Index() : repository_.Versions(request.name())) {
+    const bool wanted = request.version().empty() || request.version() == model->version;
+    if (wanted && model->program != nullptr) Describe(*model, *response.add_model_stats());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ModelApi::Index(const inference::RepositoryIndexRequest& request,
+                             inference::RepositoryIndexResponse& response) const {
+  ABSL_RETURN_IF_ERROR(CheckRepositoryName(request.repository_name()));
+  for (const std::shared_ptr<const Model>& model : repository_.Index()) {
+    if (request.ready() && model->program == nullptr) continue;
+    auto& entry = *response.add_models();
+    entry.set_name(model->name);
+    entry.set_version(model->version);
+    entry.set_state(model->program != nullptr ? "READY" : "UNAVAILABLE");
+    entry.set_reason(model->unloaded ? "unloaded" : ToValidUtf8(model->error.message()));
+  }
+  return absl::OkStatus();
+}
+
+void ModelApi::Infer(std::unique_ptr<Job> job, const inference::ModelInferRequest& request,
+                     inference::ModelInferResponse& response,
+                     absl::AnyInvocable<void(absl::Status)> done) const {
+  if (!request.id().empty()) job->id = request.id().substr(0, kMaxIdBytes);
+  job->observer = unknown_model_;
+  const auto model = repository_.Find(request.model_name(), request.model_version());
+  absl::StatusOr<std::vector<size_t>> selected =
+      model.ok() ? FillJob(**model, request, options_.limits, *job) : model.status();
+  if (!selected.ok()) {
+    job->done = [done = std::move(done)](absl::StatusOr<JobResult> result) mutable {
+      done(result.status());
+    };
+    return WorkerPool::Refuse(std::move(job), selected.status());
+  }
+  response.set_model_name((*model)->name);
+  response.set_model_version((*model)->version);
+  response.set_id(request.id());
+  job->done = [&response, &ports = job->program->outputs(), selected = *std::move(selected),
+               done = std::move(done)](absl::StatusOr<JobResult> result) mutable {
+    if (!result.ok()) return done(result.status());
+    EncodeOutputs(*std::move(result), ports, selected, response);
+    done(absl::OkStatus());
+  };
+  pool_.Submit(std::move(job));
+}
+
+void ModelApi::Refuse(std::unique_ptr<Job> job, std::string_view name, std::string_view version,
+                      const absl::Status& status) const {
+  const auto model = repository_.Find(name, version);
+  job->observer = model.ok() ? (*model)->observer : unknown_model_;
+  job->done = [](const absl::StatusOr<JobResult>&) {};
+  WorkerPool::Refuse(std::move(job), status);
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> ModelApi::FindReady(std::string_view name,
+                                                                 std::string_view version) const {
+  ABSL_ASSIGN_OR_RETURN(auto model, repository_.Find(name, version));
+  ABSL_RETURN_IF_ERROR(model->CheckReady());
+  return model;
+}
+
+absl::Status ModelApi::Load(const inference::RepositoryModelLoadRequest& request) {
+  ABSL_RETURN_IF_ERROR(CheckModelControl(request.repository_name()));
+  if (!request.parameters().empty()) {
+    return Unsupported(
+        "parameter '", request.parameters().begin()->first,
+        "' is not supported: models and their configuration come from the repository");
+  }
+  return repository_.Load(request.model_name());
+}
+
+absl::Status ModelApi::Unload(const inference::RepositoryModelUnloadRequest& request) {
+  ABSL_RETURN_IF_ERROR(CheckModelControl(request.repository_name()));
+  return repository_.Unload(request.model_name());
+}
+
+absl::Status ModelApi::CheckModelControl(std::string_view repository_name) const {
+  if (options_.allow_model_control) return CheckRepositoryName(repository_name);
+  return absl::PermissionDeniedError(
+      "loading and unloading are off: the server was started without --allow-model-control");
+}
+
+}  // namespace octavo

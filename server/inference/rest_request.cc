@@ -1,0 +1,266 @@
+#include "server/inference/rest_request.h"
+
+#include <new>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/numbers.h"
+#include "kernels/errors.h"
+#include "kernels/tensor.h"
+#include "server/inference/datatype.h"
+#include "server/inference/json_elements.h"
+
+namespace octavo {
+namespace {
+
+using Input = inference::ModelInferRequest::InferInputTensor;
+using Object = simdjson::ondemand::object;
+using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
+using Value = simdjson::ondemand::value;
+using MemberVisitor = absl::FunctionRef<absl::Status(std::string_view key, Value value)>;
+
+static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
+
+// Of any object, and of any list but a tensor's data.
+constexpr size_t kMaxEntries = 1 << 16;
+
+absl::Status WrongKind(std::string_view name, Value value, std::string_view kind) {
+  return Invalid(name, " is ", DescribeJsonToken(JsonToken(value)), " but must be ", kind);
+}
+
+absl::Status VisitMembers(Object& object, MemberVisitor visit) {
+  absl::flat_hash_set<std::string_view> keys;
+  for (auto member : object) {
+    const std::string_view key = member.unescaped_key();
+    if (!keys.insert(key).second) return Invalid("'", key, "' is given twice");
+    if (keys.size() > kMaxEntries) return Invalid("an object has over ", kMaxEntries, " members");
+    Value value = member.value();
+    if (JsonToken(value) == "null") continue;
+    ABSL_RETURN_IF_ERROR(visit(key, value));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadObject(std::string_view name, Value value, MemberVisitor visit) {
+  if (JsonToken(value) != "{") return WrongKind(name, value, "an object");
+  Object object = value.get_object();
+  return VisitMembers(object, visit);
+}
+
+absl::Status ReadList(std::string_view name, Value value,
+                      absl::FunctionRef<absl::Status(Value)> visit) {
+  if (JsonToken(value) != "[") return WrongKind(name, value, "a list");
+  size_t count = 0;
+  for (auto item : value.get_array()) {
+    if (++count > kMaxEntries) return Invalid(name, " has over ", kMaxEntries, " entries");
+    ABSL_RETURN_IF_ERROR(visit(item.value()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadString(std::string_view name, Value value, std::string& text) {
+  if (!JsonToken(value).starts_with('"')) return WrongKind(name, value, "a string");
+  text = value.get_string().value();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> ReadBool(std::string_view name, Value value) {
+  const std::string_view token = JsonToken(value);
+  if (token != "true" && token != "false") return WrongKind(name, value, "true or false");
+  return token == "true";
+}
+
+// No parameter that Octavo reads is other than a bool or an integer, so the rest stay empty.
+absl::Status ReadParameters(Value object, Parameters& parameters) {
+  return ReadObject("parameters", object, [&](std::string_view key, Value value) -> absl::Status {
+    inference::InferParameter& parameter = parameters[key];
+    if (key == "binary_data" || key == "binary_data_output") {
+      ABSL_ASSIGN_OR_RETURN(const bool flag, ReadBool(key, value));
+      parameter.set_bool_param(flag);
+    } else if (int64_t number = 0; ParseJsonInteger(JsonToken(value), number)) {
+      parameter.set_int64_param(number);
+    } else if (uint64_t large = 0; absl::SimpleAtoi(JsonToken(value), &large)) {
+      parameter.set_uint64_param(large);
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status ReadShape(Value list, Input& input) {
+  return ReadList("shape", list, [&](Value value) {
+    int64_t size = 0;
+    if (!ParseJsonInteger(JsonToken(value), size)) {
+      return WrongKind("a size in shape", value, "a whole number");
+    }
+    input.add_shape(size);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status ReadOutput(Value object, inference::ModelInferRequest& request) {
+  auto& output = *request.add_outputs();
+  return ReadObject("an output", object, [&](std::string_view key, Value value) {
+    if (key == "name") return ReadString("an output's name", value, *output.mutable_name());
+    if (key == "parameters") return ReadParameters(value, *output.mutable_parameters());
+    return absl::OkStatus();
+  });
+}
+
+class InputReader {
+ public:
+  InputReader(std::string binary, const TensorLimits& limits)
+      : binary_(std::move(binary)), left_(binary_.size()), limits_(limits) {}
+
+  absl::Status Read(Value value, inference::ModelInferRequest& request) {
+    if (JsonToken(value) != "{") return WrongKind("an input", value, "an object");
+    Input& input = *request.add_inputs();
+    absl::Status status = ReadInput(value.get_object(), input, *request.add_raw_input_contents());
+    if (status.ok()) return status;
+    return WithContext(status, input.name().empty()
+                                   ? absl::StrCat("input ", request.inputs_size() - 1)
+                                   : absl::StrCat("input '", input.name(), "'"));
+  }
+
+  absl::Status Finish() const {
+    if (left_ == 0) return absl::OkStatus();
+    return Invalid("the body ends with ", left_, " bytes that no binary_data_size accounts for");
+  }
+
+ private:
+  absl::Status ReadInput(Object object, Input& input, std::string& raw) {
+    bool has_shape = false;
+    bool has_data = false;
+    ABSL_RETURN_IF_ERROR(VisitMembers(object, [&](std::string_view key, Value value) {
+      has_shape |= key == "shape";
+      has_data |= key == "data";
+      if (key == "name") return ReadString(key, value, *input.mutable_name());
+      if (key == "datatype") return ReadString(key, value, *input.mutable_datatype());
+      if (key == "shape") return ReadShape(value, input);
+      if (key == "parameters") return ReadParameters(value, *input.mutable_parameters());
+      return absl::OkStatus();
+    }));
+    if (input.name().empty()) return Invalid("name is missing");
+    if (!has_shape) return Invalid("shape is missing");
+    const std::optional<DataType> type = ParseDatatype(input.datatype());
+    if (!type) {
+      return Invalid("datatype is '", input.datatype(),
+                     "' but must be one of BOOL, UINT8 to UINT64, INT8 to INT64 and FP16 to FP64");
+    }
+    ABSL_RETURN_IF_ERROR(limits_.Check(input.shape()));
+    TensorInfo info{*type, Shape(input.shape().begin(), input.shape().end())};
+
+    // This is refused later, in the same words as over gRPC.
+    if (input.parameters().contains("shared_memory_region")) return absl::OkStatus();
+    const auto size = input.parameters().find("binary_data_size");
+    if (has_data == (size != input.parameters().end())) {
+      return Invalid("needs either data or the parameter binary_data_size");
+    }
+    if (!has_data) return TakeBinary(size->second, info, raw);
+    // The data may have come before its type.
+    object.reset().value();
+    ABSL_ASSIGN_OR_RETURN(JsonElements elements,
+                          ReadJsonElements(object.find_field("data").value(),
+                                           {*type, input.datatype(), std::move(info.shape)}));
+    raw = std::move(elements.bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeBinary(const inference::InferParameter& size, const TensorInfo& info,
+                          std::string& raw) {
+    if (!size.has_int64_param()) return Invalid("binary_data_size must be a number of bytes");
+    const size_t bytes = info.bytes();
+    if (std::cmp_not_equal(size.int64_param(), bytes)) {
+      return Invalid(DatatypeName(info.type), FormatShape(info.shape), " needs ", bytes,
+                     " bytes, but binary_data_size is ", size.int64_param());
+    }
+    if (bytes > left_) {
+      return Invalid("binary_data_size is ", bytes, ", but ", left_,
+                     " bytes are left after the JSON, whose length is in the header "
+                     "Inference-Header-Content-Length");
+    }
+    if (bytes == binary_.size()) {
+      raw = std::exchange(binary_, {});
+    } else {
+      raw.assign(binary_, binary_.size() - left_, bytes);
+    }
+    left_ -= bytes;
+    return absl::OkStatus();
+  }
+
+  std::string binary_;
+  size_t left_;
+  const TensorLimits& limits_;
+};
+
+absl::Status ReadBody(std::string json, MemberVisitor visit) try {
+  const size_t length = json.size();
+  json.append(kJsonPadding, ' ');
+  simdjson::ondemand::parser parser;
+  simdjson::ondemand::document document = parser.iterate(json.data(), length, json.size());
+  Object object;
+  const simdjson::error_code error = document.get_object().get(object);
+  if (error == simdjson::INCORRECT_TYPE) return Invalid("the body is not a JSON object");
+  if (error != simdjson::SUCCESS) throw simdjson::simdjson_error(error);
+  ABSL_RETURN_IF_ERROR(VisitMembers(object, visit));
+  if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+  return absl::OkStatus();
+} catch (const simdjson::simdjson_error& error) {
+  if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+  // The parser checks this too, but which of two faults it names depends on the CPU.
+  if (!simdjson::validate_utf8(json)) return Invalid("the body is not UTF-8");
+  return Invalid("the body is not valid JSON: ", error.what());
+}
+
+absl::Status ReadOptionalBody(std::string json, MemberVisitor visit) {
+  return json.empty() ? absl::OkStatus() : ReadBody(std::move(json), visit);
+}
+
+// Only the names of the parameters matter.
+template <typename Request>
+absl::Status ReadModelControl(std::string json, Request& request) {
+  return ReadOptionalBody(std::move(json), [&](std::string_view key, Value object) {
+    if (key != "parameters") return absl::OkStatus();
+    return ReadObject(key, object, [&](std::string_view name, Value) {
+      request.mutable_parameters()->try_emplace(name);
+      return absl::OkStatus();
+    });
+  });
+}
+
+}  // namespace
+
+absl::Status DecodeRestRequest(std::string json, std::string binary, const TensorLimits& limits,
+                               inference::ModelInferRequest& request) {
+  InputReader inputs(std::move(binary), limits);
+  const auto read_input = [&](Value value) { return inputs.Read(value, request); };
+  const auto read_output = [&](Value value) { return ReadOutput(value, request); };
+  ABSL_RETURN_IF_ERROR(ReadBody(std::move(json), [&](std::string_view key, Value value) {
+    if (key == "id") return ReadString(key, value, *request.mutable_id());
+    if (key == "parameters") return ReadParameters(value, *request.mutable_parameters());
+    if (key == "inputs") return ReadList(key, value, read_input);
+    if (key == "outputs") return ReadList(key, value, read_output);
+    return absl::OkStatus();
+  }));
+  return inputs.Finish();
+}
+
+absl::Status DecodeRestRequest(std::string json, inference::RepositoryIndexRequest& request) {
+  return ReadOptionalBody(std::move(json), [&](std::string_view key, Value value) -> absl::Status {
+    if (key != "ready") return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const bool ready, ReadBool(key, value));
+    request.set_ready(ready);
+    return absl::OkStatus();
+  });
+}
+
+absl::Status DecodeRestRequest(std::string json, inference::RepositoryModelLoadRequest& request) {
+  return ReadModelControl(std::move(json), request);
+}
+
+absl::Status DecodeRestRequest(std::string json, inference::RepositoryModelUnloadRequest& request) {
+  return ReadModelControl(std::move(json), request);
+}
+
+}  // namespace octavo

@@ -1,1 +1,0 @@
-octavo_test(operators_test octavo_server_api)

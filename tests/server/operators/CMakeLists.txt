@@ -1,0 +1,1 @@
+octavo_test(operators_test octavo_server_operators)
