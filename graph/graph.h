@@ -20,6 +20,9 @@ struct Value {
   std::optional<Tensor> constant;
   // Filled in once the graph is specialized to one input signature.
   TensorInfo info;
+  // The contents at that signature, if they follow from shapes and may differ at another. Only an
+  // operator that needs them sees them.
+  std::optional<Tensor> bound;
 };
 
 struct Node {
@@ -33,6 +36,8 @@ struct Node {
   std::string note;
   // Set by the layout pass; see CompileArgs::order.
   Permutation order;
+  // Equal, and not empty, for nodes whose ops could stand for one another.
+  std::string form;
 
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kOmitted; }
   std::string_view label() const { return sources.empty() ? op->name() : sources.front(); }

@@ -1,9 +1,9 @@
 // The contract between an operator and the planner.
 //
-// An Op is immutable and holds only typed attributes. For each input signature the planner calls
-// Infer with the model's own shapes, runs the passes, and calls Compile with the shapes as stored.
-// The resulting Kernel computes one request, and the executor repeats it for each request of a
-// batch, so an operator never sees a neighbour's data unless it asks to.
+// An Op is immutable and holds only typed attributes. The passes rewrite a graph once for a class of
+// shapes. For each new shape the planner then calls Infer with the model's own shapes and Compile
+// with the shapes as stored, so both should take about a microsecond. The resulting Kernel computes
+// one request, so an operator never sees a neighbour's data unless it asks to.
 #pragma once
 
 #include <cstdint>
@@ -20,11 +20,14 @@
 
 namespace octavo {
 
+class Stop;
 class WeightCache;
+class Workspace;
 
 // An input as the planner knows it. Its shape has passed CheckShape.
 struct Operand : TensorInfo {
-  // The contents, if they are known before any request. Copy the Tensor to keep it.
+  // The contents, if they are the same for every request of the class, or this is one of
+  // OpTraits::constant_inputs. Copy the Tensor to keep it.
   const Tensor* constant = nullptr;
   // False for an omitted optional input.
   bool present = false;
@@ -67,9 +70,8 @@ enum class Layout : uint8_t {
 struct OpTraits {
   // The inputs that `layout`, `elementwise` and `selects_elements` speak of.
   InputSet data_inputs = Inputs(0);
-  // The inputs whose contents Infer or Compile reads. The planner makes sure that they are
-  // constant, if need be by planning per value of a small request input, and otherwise refuses the
-  // model.
+  // The inputs whose contents Infer or Compile needs. The planner computes them beforehand, in an
+  // earlier stage if they depend on a request's data.
   InputSet constant_inputs = 0;
   Layout layout = Layout::kPlain;
   // Each output element depends only on the data inputs' elements at its own, broadcast, position.
@@ -92,6 +94,20 @@ struct CompileArgs {
   Permutation order;
   // For packed weights, which the plans of one model share.
   WeightCache* weights = nullptr;
+  // Where Once keeps its result, if anywhere.
+  std::shared_ptr<const void>* memo = nullptr;
+
+  // Calls `make`, which returns StatusOr<shared_ptr<const T>>, for the first shapes of a class, and
+  // gives its result to the same node at all later ones, without a lock. So the result may depend
+  // only on the op, types, ranks, which sizes are 0 or 1, and constants outside `constant_inputs`.
+  // A Compile may call this once.
+  template <typename T, typename Make>
+  absl::StatusOr<std::shared_ptr<const T>> Once(Make make) const {
+    if (memo != nullptr && *memo != nullptr) return std::static_pointer_cast<const T>(*memo);
+    absl::StatusOr<std::shared_ptr<const T>> made = make();
+    if (memo != nullptr && made.ok()) *memo = *made;
+    return made;
+  }
 
   // Where a non-negative axis of the model lies in the stored shapes.
   int StoredAxis(int axis) const {
@@ -106,9 +122,10 @@ struct RunArgs {
   std::span<void* const> outputs;
   // Kernel::scratch_bytes of memory, aligned to a cache line.
   void* scratch = nullptr;
-  // Above 1 only if Kernel::merges_requests. Each output and each input that is not constant then
-  // holds that many requests' tensors, end to end.
-  int64_t requests = 1;
+  // For working memory whose size Compile cannot know.
+  Workspace* workspace = nullptr;
+  // To be polled by a kernel whose time can grow faster than its tensors. May be null.
+  const Stop* stop = nullptr;
 
   template <typename T = std::byte>
   const T* input(size_t index) const {
@@ -120,6 +137,23 @@ struct RunArgs {
   }
 };
 
+// A kernel that can serve several requests in one call, and so read its weights once.
+class MergingKernel {
+ public:
+  struct Part {
+    const MergingKernel* kernel;
+    RunArgs args;
+  };
+
+  virtual ~MergingKernel() = default;
+
+  // Kernels with the same key merge, whatever their shapes and plans.
+  virtual const void* key() const = 0;
+  // Gives each part the bytes that it would get alone. Parts share their scratch and workspace. After
+  // a failure the executor runs each alone, to find whose it is.
+  virtual absl::Status RunTogether(std::span<const Part> parts) const = 0;
+};
+
 struct Kernel {
   // Called from several workers at once. Fails only for bad data, such as an index out of range,
   // which fails that request alone.
@@ -128,8 +162,8 @@ struct Kernel {
   // For `octavo explain`: the code that runs, and how it keeps its sums exact.
   std::string implementation = "loop";
   std::string exactness;
-  // One call can serve a whole batch, with each request's bytes the same as when alone.
-  bool merges_requests = false;
+  // Null if a batch would save nothing.
+  std::shared_ptr<const MergingKernel> merging;
 };
 
 class Op {

@@ -1,49 +1,42 @@
 #include "graph/weight_cache.h"
 
-#include <cstdint>
-#include <utility>
-
-#include "kernels/errors.h"
+#include <algorithm>
+#include <functional>
+#include <string_view>
 
 namespace octavo {
-namespace {
 
-// Scales and zero points are often recomputed for each plan, so their address means nothing.
-constexpr size_t kMatchByContentBytes = 4096;
-
-std::string Key(std::span<const Tensor> sources, std::string_view recipe) {
-  std::string key(recipe);
-  for (const Tensor& source : sources) {
-    absl::StrAppend(&key, "|", FormatInfo(source.info()));
-    if (source.bytes() <= kMatchByContentBytes) {
-      key.append(source.data<char>(), source.bytes());
-    } else {
-      absl::StrAppend(&key, reinterpret_cast<uintptr_t>(source.data()));
-    }
-  }
-  return key;
+size_t WeightCache::HashOfSample(const Tensor& tensor) {
+  constexpr size_t kSampleBytes = 1024;
+  const size_t bytes = std::min(tensor.bytes(), kSampleBytes);
+  const std::string_view middle(tensor.data<char>() + (tensor.bytes() - bytes) / 2, bytes);
+  return std::hash<std::string_view>()(middle) ^ tensor.bytes();
 }
 
-}  // namespace
+std::shared_ptr<const WeightCache::Entry> WeightCache::Find(size_t hash, const Entry& wanted) {
+  const absl::MutexLock lock(mutex_);
+  return FindLocked(hash, wanted);
+}
 
-absl::StatusOr<WeightCache::Erased> WeightCache::GetErased(
-    std::vector<Tensor> sources, std::string_view recipe,
-    const std::function<absl::StatusOr<Erased>()>& make) {
-  const std::string key = Key(sources, recipe);
-  const std::scoped_lock lock(mutex_);
-  if (Erased entry = entries_[key].lock()) return entry;
-
-  ABSL_ASSIGN_OR_RETURN(const Erased made, make());
-  // Holding the sources keeps their addresses from being reused while the key is live.
-  const auto holder =
-      std::make_shared<std::pair<Erased, std::vector<Tensor>>>(made, std::move(sources));
-  Erased entry(holder, made.get());
-  entries_[key] = entry;
+std::shared_ptr<const WeightCache::Entry> WeightCache::Insert(size_t hash,
+                                                              std::shared_ptr<const Entry> entry) {
+  const absl::MutexLock lock(mutex_);
+  if (std::shared_ptr<const Entry> earlier = FindLocked(hash, *entry)) return earlier;
+  entries_.emplace(hash, entry);
   if (entries_.size() > sweep_at_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
     sweep_at_ = 2 * entries_.size();
   }
   return entry;
+}
+
+std::shared_ptr<const WeightCache::Entry> WeightCache::FindLocked(size_t hash,
+                                                                  const Entry& wanted) const {
+  for (auto [item, end] = entries_.equal_range(hash); item != end; ++item) {
+    std::shared_ptr<const Entry> entry = item->second.lock();
+    if (entry != nullptr && entry->Matches(wanted)) return entry;
+  }
+  return nullptr;
 }
 
 }  // namespace octavo

@@ -1,46 +1,80 @@
 // Things made from a model's constants, such as packed weights, shared between its plans. An entry
-// lives as long as some plan holds it. Thread-safe.
+// lives as long as somebody holds it. Thread-safe, and nobody waits while an entry is made.
+//
+// The key is the recipe itself, so it cannot leave out anything that the result depends on:
+//
+//   struct Panels {
+//     Tensor source;
+//     int64_t width;
+//     bool operator==(const Panels&) const = default;
+//     absl::StatusOr<AlignedBuffer> Make() const;
+//   };
+//   ABSL_ASSIGN_OR_RETURN(auto packed, cache.Get(Panels{weights, 16}));
 #pragma once
 
-#include <functional>
+#include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <optional>
+#include <typeinfo>
+#include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "kernels/errors.h"
 #include "kernels/tensor.h"
 
 namespace octavo {
 
 class WeightCache {
  public:
-  // Returns what `make` gave for the same `sources` and `recipe`, calling it if nobody holds that
-  // any more. `recipe` must determine T and everything else that `make` depends on. Large sources
-  // match by identity and small ones by content. `make` returns StatusOr<shared_ptr<const T>>.
-  template <typename T, typename Make>
-  absl::StatusOr<std::shared_ptr<const T>> Get(std::vector<Tensor> sources, std::string_view recipe,
-                                               Make make) {
-    absl::StatusOr<Erased> entry = GetErased(std::move(sources), recipe, [&] {
-      return absl::StatusOr<Erased>(absl::StatusOr<std::shared_ptr<const T>>(make()));
-    });
-    if (!entry.ok()) return entry.status();
-    return std::static_pointer_cast<const T>(*entry);
+  template <typename Recipe>
+  using ResultOf = decltype(std::declval<const Recipe&>().Make())::value_type;
+
+  // What an equal recipe made, if somebody still holds it, or else what this one makes. The recipe
+  // lives as long as its result, which may therefore point into it.
+  template <typename Recipe>
+  absl::StatusOr<std::shared_ptr<const ResultOf<Recipe>>> Get(Recipe recipe) {
+    const size_t hash = HashOfSample(recipe.source);
+    const auto wanted = std::make_shared<EntryOf<Recipe>>(std::move(recipe));
+    std::shared_ptr<const Entry> entry = Find(hash, *wanted);
+    if (entry == nullptr) {
+      ABSL_ASSIGN_OR_RETURN(ResultOf<Recipe> made, wanted->recipe.Make());
+      wanted->result.emplace(std::move(made));
+      entry = Insert(hash, wanted);
+    }
+    return std::shared_ptr<const ResultOf<Recipe>>(
+        entry, &*static_cast<const EntryOf<Recipe>&>(*entry).result);
   }
 
  private:
-  using Erased = std::shared_ptr<const void>;
+  struct Entry {
+    virtual ~Entry() = default;
+    virtual bool Matches(const Entry& other) const = 0;
+  };
 
-  absl::StatusOr<Erased> GetErased(std::vector<Tensor> sources, std::string_view recipe,
-                                   const std::function<absl::StatusOr<Erased>()>& make);
+  template <typename Recipe>
+  struct EntryOf final : Entry {
+    explicit EntryOf(Recipe made_by) : recipe(std::move(made_by)) {}
+    bool Matches(const Entry& other) const override {
+      return typeid(other) == typeid(*this) && static_cast<const EntryOf&>(other).recipe == recipe;
+    }
 
-  // Held while making an entry, so that two plans never pack the same weights at once.
-  std::recursive_mutex mutex_;
-  std::map<std::string, std::weak_ptr<const void>> entries_;
-  size_t sweep_at_ = 0;
+    const Recipe recipe;
+    std::optional<ResultOf<Recipe>> result;
+  };
+
+  static size_t HashOfSample(const Tensor& tensor);
+  std::shared_ptr<const Entry> Find(size_t hash, const Entry& wanted);
+  // Returns an equal entry instead, if another thread was quicker.
+  std::shared_ptr<const Entry> Insert(size_t hash, std::shared_ptr<const Entry> entry);
+  std::shared_ptr<const Entry> FindLocked(size_t hash, const Entry& wanted) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  absl::Mutex mutex_;
+  std::multimap<size_t, std::weak_ptr<const Entry>> entries_ ABSL_GUARDED_BY(mutex_);
+  size_t sweep_at_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace octavo

@@ -12,6 +12,21 @@ namespace {
 
 using onednn::FloatProduct;
 
+struct PackedFloats {
+  Tensor source;
+  FloatProduct product;
+
+  bool operator==(const PackedFloats& other) const {
+    return product.packing() == other.product.packing() && source == other.source;
+  }
+
+  absl::StatusOr<AlignedBuffer> Make() const {
+    AlignedBuffer buffer(product.packed_bytes());
+    ABSL_RETURN_IF_ERROR(product.Pack(source.data<float>(), buffer.data()));
+    return buffer;
+  }
+};
+
 // oneDNN leaves its output untouched if an operand is empty.
 Kernel EmptySumKernel(const CompileArgs& args, const FloatEpilogue& epilogue) {
   return {.run = [epilogue, count = args.outputs[0].count(),
@@ -56,13 +71,7 @@ absl::StatusOr<Kernel> CompileFloatProduct(
 
   std::shared_ptr<const AlignedBuffer> packed;
   if (constant != nullptr && product.packed_bytes() > 0) {
-    const auto pack = [&]() -> absl::StatusOr<std::shared_ptr<const AlignedBuffer>> {
-      auto buffer = std::make_shared<AlignedBuffer>(product.packed_bytes());
-      ABSL_RETURN_IF_ERROR(product.Pack(constant->data<float>(), buffer->data()));
-      return buffer;
-    };
-    ABSL_ASSIGN_OR_RETURN(packed,
-                          args.weights->Get<AlignedBuffer>({*constant}, product.packing(), pack));
+    ABSL_ASSIGN_OR_RETURN(packed, args.weights->Get(PackedFloats{*constant, product}));
   }
   // Weights that come with the request are packed at the front of the scratch memory.
   const size_t front = packed ? 0 : RoundUp(product.packed_bytes(), kAlignment);

@@ -58,7 +58,62 @@ absl::StatusOr<Geometry> ResolveGeometry(const IntegerProductOp& op, const Compi
   return flat;
 }
 
-class ProductKernel {
+struct PackedStack {
+  Tensor source;
+  Tensor zero_points;
+  int64_t groups;
+  int64_t group_inputs;
+  int64_t group_outputs;
+  // Along each axis: the kernel's size, stride and dilation.
+  std::array<std::array<int64_t, 3>, 3> window;
+  bool has_rows;
+  int64_t matrices;
+
+  bool operator==(const PackedStack&) const = default;
+
+  static PackedStack For(const Geometry& geometry, Tensor weights, Tensor zero_points) {
+    const ProductShape& shape = geometry.shape;
+    PackedStack stack{std::move(weights), std::move(zero_points), shape.groups, shape.group_inputs,
+                      shape.group_outputs, {}, geometry.has_rows,
+                      ElementCount(geometry.stack.right_stack)};
+    for (size_t i = 0; i < 3; ++i) {
+      const WindowAxis& axis = shape.window.axes[i];
+      stack.window[i] = {axis.kernel, axis.stride, axis.dilation};
+    }
+    return stack;
+  }
+
+  std::unique_ptr<const PackedWeights> Pack(int64_t matrix) const {
+    ProductShape shape{.groups = groups, .group_inputs = group_inputs, .group_outputs = group_outputs};
+    for (size_t i = 0; i < 3; ++i) {
+      WindowAxis& axis = shape.window.axes[i];
+      std::tie(axis.kernel, axis.stride, axis.dilation) = std::tuple_cat(window[i]);
+    }
+    const TensorInfo info{source.type(), {shape.depth(), shape.channels()}};
+    Tensor rows = Tensor::View(info, source.data() + matrix * info.count());
+    if (!has_rows) {
+      rows = Tensor::Allocate(info);
+      cpu::Transpose(source.data(), Shape{shape.channels(), group_inputs, shape.window.taps()},
+                     Permutation{2, 1, 0}, 1, rows.mutable_data());
+    }
+    const int64_t count = std::min(zero_points.count(), shape.channels());
+    const int64_t first = zero_points.count() > count ? matrix * count : 0;
+    const std::vector<int64_t> zeros =
+        Tensor::View({zero_points.type(), {count}},
+                     zero_points.data() + first * ElementSize(zero_points.type()))
+            .ToInts();
+    return std::make_unique<PackedWeights>(shape, std::move(rows),
+                                           std::vector<int32_t>(zeros.begin(), zeros.end()));
+  }
+
+  absl::StatusOr<WeightStack> Make() const {
+    WeightStack stack;
+    for (int64_t i = 0; i < matrices; ++i) stack.push_back(Pack(i));
+    return stack;
+  }
+};
+
+class ProductKernel final : public MergingKernel {
  public:
   ProductKernel(const Geometry& geometry, const Epilogue& epilogue, const Operands& inputs)
       : geometry_(geometry),
@@ -81,18 +136,7 @@ class ProductKernel {
     const Tensor& weights = *inputs[kWeights].constant;
     const Tensor zero_points =
         inputs[kWeightZeroPoint].present ? *inputs[kWeightZeroPoint].constant : Tensor();
-    const auto make = [&] {
-      auto stack = std::make_shared<WeightStack>();
-      for (int64_t i = 0; i < ElementCount(geometry_.stack.right_stack); ++i) {
-        stack->push_back(Pack(weights.data(), zero_points.data(), i));
-      }
-      return stack;
-    };
-    const ProductShape& shape = geometry_.shape;
-    const std::string recipe =
-        absl::StrCat("integer product ", geometry_.has_rows, " ", shape.groups, " ",
-                     shape.window.axes[2].dilation, " ", shape.window.axes[2].stride);
-    ABSL_ASSIGN_OR_RETURN(weights_, cache.Get<WeightStack>({weights, zero_points}, recipe, make));
+    ABSL_ASSIGN_OR_RETURN(weights_, cache.Get(PackedStack::For(geometry_, weights, zero_points)));
     return product_.Prepare(weights_->front().get());
   }
 
@@ -107,6 +151,15 @@ class ProductKernel {
                                is_shared) &&
            follows_entries(kInputZeroPoint) && follows_entries(kInputScale) &&
            (residual_size_ == 0 || slots_[kResidual].varies);
+  }
+
+  const void* key() const override { return weights_.get(); }
+
+  absl::Status RunTogether(std::span<const Part> parts) const override {
+    for (const Part& part : parts) {
+      ABSL_RETURN_IF_ERROR(static_cast<const ProductKernel*>(part.kernel)->Run(part.args));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Run(const RunArgs& run) const {
@@ -137,22 +190,8 @@ class ProductKernel {
            (!inputs[kWeightZeroPoint].present || inputs[kWeightZeroPoint].constant != nullptr);
   }
 
-  std::unique_ptr<const PackedWeights> Pack(const std::byte* weights, const std::byte* zero_points,
-                                            int64_t matrix) const {
-    const ProductShape& shape = geometry_.shape;
-    const TensorInfo info{slots_[kWeights].type, {shape.depth(), shape.channels()}};
-    Tensor rows = Tensor::View(info, weights + matrix * info.count());
-    if (!geometry_.has_rows) {
-      rows = Tensor::Allocate(info);
-      cpu::Transpose(weights, Shape{shape.channels(), shape.group_inputs, shape.window.taps()},
-                     Permutation{2, 1, 0}, 1, rows.mutable_data());
-    }
-    const Slot& slot = slots_[kWeightZeroPoint];
-    const int64_t count = std::min(slot.count, shape.channels());
-    if (slot.count > count) zero_points += matrix * count * ElementSize(slot.type);
-    const std::vector<int64_t> zeros = Tensor::View({slot.type, {count}}, zero_points).ToInts();
-    return std::make_unique<PackedWeights>(shape, std::move(rows),
-                                           std::vector<int32_t>(zeros.begin(), zeros.end()));
+  Tensor Flat(const RunArgs& run, int input) const {
+    return Tensor::View({slots_[input].type, {slots_[input].count}}, run.input(input));
   }
 
   // The values of a parameter for one matrix, which has `size` rows or columns.
@@ -161,7 +200,7 @@ class ProductKernel {
     const Slot& slot = slots_[input];
     const int64_t count = std::min(slot.count, size);
     return std::span(run.input<T>(input) + (slot.count > size ? matrix * size : 0),
-                     count * (slot.varies ? run.requests : 1));
+                     count);
   }
 
   absl::Status RunOne(const RunArgs& run, int64_t index) const {
@@ -179,8 +218,8 @@ class ProductKernel {
         .bias = Parameter<float>(run, kBias, right, shape.channels()),
         .residual = run.input(kResidual) + first * residual_size_,
         .output = run.output() + first * output_size_};
-    if (weights_ != nullptr) return product_.Run(*(*weights_)[right], operands, run.requests);
-    return product_.Run(*Pack(run.input(kWeights), run.input(kWeightZeroPoint), right), operands);
+    if (weights_ != nullptr) return product_.Run(*(*weights_)[right], operands);
+    return product_.Run(*PackedStack::For(geometry_, Flat(run, kWeights), Flat(run, kWeightZeroPoint)).Pack(right), operands);
   }
 
   Geometry geometry_;
@@ -202,7 +241,7 @@ absl::StatusOr<Kernel> IntegerProductOp::Compile(const CompileArgs& args) const 
   return Kernel{.run = [kernel](const RunArgs& run) { return kernel->Run(run); },
                 .implementation = std::move(description.implementation),
                 .exactness = std::move(description.exactness),
-                .merges_requests = kernel->MergesRequests()};
+                .merging = kernel->MergesRequests() ? kernel : nullptr};
 }
 
 }  // namespace octavo

@@ -17,6 +17,14 @@ constexpr size_t kPlanBudgetBytes = size_t{16} << 20;
 // What any node may grow by for free: 8-bit weights to float32.
 constexpr size_t kFreeGrowth = 4;
 
+// Folded tensors are shared by content, since a pass may make a new op each time that it runs.
+struct OneCopy {
+  Tensor source;
+
+  bool operator==(const OneCopy&) const = default;
+  absl::StatusOr<Tensor> Make() const { return source; }
+};
+
 bool HasConstantInputs(const Graph& graph, const Node& node) {
   return std::ranges::all_of(
       node.inputs, [&](ValueId id) { return id == kOmitted || graph.constant(id) != nullptr; });
@@ -120,29 +128,16 @@ absl::Status Specialize(Graph& graph, std::span<const Tensor> inputs) {
 }
 
 absl::Status FoldRemainingConstants(Graph& graph, SharedConstants& shared) {
-  struct Folded {
-    // Held so that its address, which is the key, stays its own.
-    OpPtr op;
-    std::vector<Tensor> results;
-  };
   size_t budget = kPlanBudgetBytes;
   for (Node& node : graph.nodes) {
     if (!CanFold(graph, node) || !Spend(budget, graph, node, FreeBytes(graph, node))) continue;
-    std::vector<Tensor> sources;
-    for (const ValueId id : node.inputs) {
-      const Tensor* constant = graph.constant(id);
-      sources.push_back(constant != nullptr ? *constant : Tensor());
+    ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, EvaluateNode(graph, node));
+    for (Tensor& result : results) {
+      ABSL_ASSIGN_OR_RETURN(const auto copy, shared.cache.Get(OneCopy{result}));
+      result = *copy;
+      shared.entries.push_back(copy);
     }
-    const std::string recipe =
-        absl::StrCat("fold ", reinterpret_cast<uintptr_t>(node.op.get()), FormatShape(node.order));
-    const auto make = [&]() -> absl::StatusOr<std::shared_ptr<const Folded>> {
-      ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, EvaluateNode(graph, node));
-      return std::make_shared<Folded>(node.op, std::move(results));
-    };
-    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const Folded> folded,
-                          shared.cache.Get<Folded>(std::move(sources), recipe, make));
-    StoreResults(graph, node, folded->results);
-    shared.entries.push_back(folded);
+    StoreResults(graph, node, results);
   }
   RemoveDeadCode(graph);
   return absl::OkStatus();

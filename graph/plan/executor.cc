@@ -74,25 +74,41 @@ void Executor::RunBatch(const Plan& plan, std::span<Call> calls, std::span<doubl
 
 void Executor::RunStep(const Step& step, std::span<Call> calls) {
   // After any failure the calls run one by one, which finds whose it is and skips that call's data.
-  if (step.kernel.merges_requests && calls.size() > 1 &&
+  if (step.kernel.merging != nullptr && calls.size() > 1 &&
       std::ranges::all_of(calls, [](const Call& call) { return call.status.ok(); }) &&
-      RunKernel(step, 0, calls.size()).ok()) {
+      RunTogether(step, calls.size()).ok()) {
     return;
   }
   for (size_t request = 0; request < calls.size(); ++request) {
     if (!calls[request].status.ok()) continue;
-    if (const absl::Status status = RunKernel(step, request, 1); !status.ok()) {
+    if (const absl::Status status = RunKernel(step, request); !status.ok()) {
       calls[request].status = WithContext(status, step.sources.empty() ? step.op : step.sources[0]);
     }
   }
 }
 
-absl::Status Executor::RunKernel(const Step& step, size_t first_request, size_t requests) {
-  inputs_.clear();
-  outputs_.clear();
-  for (const Buffer& buffer : step.inputs) inputs_.push_back(Locate(buffer, first_request));
-  for (const Buffer& buffer : step.outputs) outputs_.push_back(Locate(buffer, first_request));
-  return step.kernel.run({inputs_, outputs_, scratch_.data(), static_cast<int64_t>(requests)});
+RunArgs Executor::Bind(const Step& step, size_t request, void** pointers) const {
+  void** next = pointers;
+  for (const Buffer& buffer : step.inputs) *next++ = Locate(buffer, request);
+  for (const Buffer& buffer : step.outputs) *next++ = Locate(buffer, request);
+  return {{pointers, step.inputs.size()},
+          {pointers + step.inputs.size(), step.outputs.size()},
+          scratch_.data()};
+}
+
+absl::Status Executor::RunKernel(const Step& step, size_t request) {
+  pointers_.resize(step.inputs.size() + step.outputs.size());
+  return step.kernel.run(Bind(step, request, pointers_.data()));
+}
+
+absl::Status Executor::RunTogether(const Step& step, size_t requests) {
+  const size_t each = step.inputs.size() + step.outputs.size();
+  pointers_.resize(each * requests);
+  parts_.clear();
+  for (size_t request = 0; request < requests; ++request) {
+    parts_.push_back({step.kernel.merging.get(), Bind(step, request, &pointers_[request * each])});
+  }
+  return step.kernel.merging->RunTogether(parts_);
 }
 
 std::byte* Executor::Locate(const Buffer& buffer, size_t request) const {

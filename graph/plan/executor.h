@@ -35,14 +35,16 @@ class Executor {
  private:
   void RunBatch(const Plan& plan, std::span<Call> calls, std::span<double> step_seconds);
   void RunStep(const Step& step, std::span<Call> calls);
-  absl::Status RunKernel(const Step& step, size_t first_request, size_t requests);
+  RunArgs Bind(const Step& step, size_t request, void** pointers) const;
+  absl::Status RunKernel(const Step& step, size_t request);
+  absl::Status RunTogether(const Step& step, size_t requests);
   std::byte* Locate(const Buffer& buffer, size_t request) const;
 
   AlignedBuffer arena_;
   AlignedBuffer scratch_;
   size_t batch_size_ = 1;
-  std::vector<const void*> inputs_;
-  std::vector<void*> outputs_;
+  std::vector<void*> pointers_;
+  std::vector<MergingKernel::Part> parts_;
 };
 
 }  // namespace octavo

@@ -46,7 +46,7 @@ int64_t MaxRequests(const Plan& plan, const ProgramOptions& options) {
   size_t weight_bytes = 0;
   for (const Step& step : plan.steps) {
     for (const Buffer& input : step.inputs) {
-      if (step.kernel.merges_requests) weight_bytes += input.constant.bytes();
+      if (step.kernel.merging != nullptr) weight_bytes += input.constant.bytes();
     }
   }
   const size_t request_bytes = std::max<size_t>(plan.arena_bytes, 2);
@@ -88,7 +88,7 @@ absl::StatusOr<Plan> MakePlan(Graph graph, std::span<const Tensor> inputs,
     ABSL_RETURN_IF_ERROR(CheckMemory(plan.arena_bytes + kernel->scratch_bytes,
                                      options.max_arena_bytes, node.label()));
     plan.scratch_bytes = std::max(plan.scratch_bytes, kernel->scratch_bytes);
-    plan.merges_requests |= kernel->merges_requests;
+    plan.merges_requests |= kernel->merging != nullptr;
     plan.steps.push_back({.kernel = *std::move(kernel),
                           .inputs = BuffersOf(layout, node.inputs),
                           .outputs = BuffersOf(layout, node.outputs),

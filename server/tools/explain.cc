@@ -36,7 +36,7 @@ Json DescribeStep(const Step& step) {
           {"precision", Precision(step)},
           {"kernel", step.kernel.implementation},
           {"exactness", step.kernel.exactness},
-          {"merges_requests", step.kernel.merges_requests},
+          {"merges_requests", step.kernel.merging != nullptr},
           {"not_fused", step.note},
           {"inputs", FormatInfos(step.input_infos)},
           {"outputs", FormatInfos(step.output_infos)}};
@@ -49,7 +49,7 @@ std::string BatchingReason(const Plan& plan) {
            "no step here does";
   }
   const auto merging = std::ranges::count_if(
-      plan.steps, [](const Step& step) { return step.kernel.merges_requests; });
+      plan.steps, [](const Step& step) { return step.kernel.merging != nullptr; });
   return absl::StrCat(merging, " of ", plan.steps.size(),
                       " steps serve a whole batch of equal shapes in one call");
 }
