@@ -26,9 +26,13 @@ std::string FormatInfo(const TensorInfo& info) {
 
 Tensor Tensor::Allocate(TensorInfo info) {
   const auto buffer = std::make_shared<AlignedBuffer>(info.bytes());
+  return Share(std::move(info), std::shared_ptr<const void>(buffer, buffer->data()));
+}
+
+Tensor Tensor::Share(TensorInfo info, std::shared_ptr<const void> data) {
   Tensor tensor;
   tensor.info_ = std::move(info);
-  tensor.data_ = std::shared_ptr<const void>(buffer, buffer->data());
+  tensor.data_ = std::move(data);
   return tensor;
 }
 

@@ -37,6 +37,8 @@ class Tensor {
   static Tensor Copy(TensorInfo info, const void* data);
   // Borrows `data`, which must be aligned for its type and outlive every copy of the result.
   static Tensor View(TensorInfo info, const void* data);
+  // Shares `data`, which must be aligned for its type.
+  static Tensor Share(TensorInfo info, std::shared_ptr<const void> data);
 
   template <typename T>
   static Tensor Of(Shape shape, const std::vector<T>& values) {
