@@ -7,9 +7,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(OCTAVO_BUILD_TESTS "Build the tests and the kernel benchmarks" ON)
+option(OCTAVO_UNITY "Compile each folder's files a few at a time" ON)
 option(OCTAVO_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 
 find_package(absl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
 include(cmake/Targets.cmake)
 
 add_subdirectory(kernels)

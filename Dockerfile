@@ -13,7 +13,8 @@ ENV CMAKE_PREFIX_PATH=${TOOLCHAIN}
 ENV PATH=${CMAKE_PREFIX_PATH}/bin:${PATH} \
     CC=${CMAKE_PREFIX_PATH}/bin/x86_64-conda-linux-gnu-gcc \
     CXX=${CMAKE_PREFIX_PATH}/bin/x86_64-conda-linux-gnu-g++ \
-    CCACHE_BASEDIR=/src CCACHE_NOHASHDIR=1 LANG=C.UTF-8
+    CCACHE_BASEDIR=/src CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros \
+    CCACHE_DEPEND=1 LANG=C.UTF-8
 WORKDIR /src
 
 COPY environment.yml ./

@@ -1,5 +1,4 @@
 # Include the results by their path under this folder: "inference/inference.grpc.pb.h".
-find_package(Protobuf CONFIG REQUIRED GLOBAL)
 find_package(gRPC CONFIG REQUIRED GLOBAL)
 
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.proto)
@@ -27,6 +26,8 @@ endforeach()
 
 add_library(octavo_protos STATIC ${generated})
 target_include_directories(octavo_protos SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(octavo_protos PUBLIC protobuf::libprotobuf gRPC::grpc++)
+target_link_libraries(octavo_protos PUBLIC protobuf::libprotobuf gRPC::grpc++
+  PRIVATE $<BUILD_INTERFACE:octavo_defaults>)
+octavo_use_precompiled(octavo_protos protobuf)
 # The hot loops of parsing are in libprotobuf, so more optimization here only costs build time.
-target_compile_options(octavo_protos PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(octavo_protos PRIVATE ${OCTAVO_COLD})

@@ -11,7 +11,8 @@ target_link_libraries(octavo_client
   PUBLIC octavo_protos absl::any_invocable absl::status_macros absl::statusor absl::time
   PRIVATE absl::strings $<BUILD_INTERFACE:octavo_defaults>)
 # The time of a call is spent in gRPC and protobuf, so more optimization only costs build time.
-target_compile_options(octavo_client PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(octavo_client PRIVATE ${OCTAVO_COLD})
+octavo_use_precompiled(octavo_client protobuf)
 set_target_properties(octavo_client PROPERTIES EXPORT_NAME client)
 
 # `cmake --install build --component sdk` installs what find_package(Octavo) needs.
@@ -22,7 +23,6 @@ set_target_properties(octavo_protos PROPERTIES
   INTERFACE_SYSTEM_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${generated}>)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Octavo)
 write_basic_package_version_file(OctavoConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-find_package(Protobuf CONFIG REQUIRED)
 configure_file(OctavoConfig.cmake.in OctavoConfig.cmake @ONLY)
 
 install(TARGETS octavo_client octavo_protos EXPORT OctavoTargets

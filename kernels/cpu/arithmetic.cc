@@ -15,7 +15,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <bool kRepeats, typename D>
-HWY_INLINE hn::Vec<D> Read(D d, const float* row, int64_t column) {
+HWY_INLINE hn::Vec<D> ReadOperand(D d, const float* row, int64_t column) {
   return kRepeats ? hn::Set(d, *row) : hn::LoadU(d, row + column);
 }
 
@@ -32,7 +32,8 @@ HWY_INLINE void CombineRows(D d, StridedLoop::Block block, const float* HWY_REST
     const float* b = right + block.Offset(1, row);
     float* out = output + block.dense + row * block.columns;
     const auto combine = [&](int64_t i) HWY_ATTR {
-      hn::StoreU(function(Read<kLeftRepeats>(d, a, i), Read<kRightRepeats>(d, b, i)), d, out + i);
+      hn::StoreU(function(ReadOperand<kLeftRepeats>(d, a, i), ReadOperand<kRightRepeats>(d, b, i)),
+                 d, out + i);
     };
     for (int64_t i = 0; i < last; i += lanes) combine(i);
     combine(last);

@@ -114,7 +114,7 @@ HWY_EXPORT(NormalizeInnermostChannels);
 HWY_EXPORT(NormalizePlane);
 HWY_EXPORT(SumChannels);
 
-constexpr int64_t kElementsPerThread = 16384;
+constexpr int64_t kNormalizedPerThread = 16384;
 
 // Gives each channel the mean of its group.
 void AverageGroups(const GroupNormalization& shape, const double* totals, float* means) {
@@ -128,7 +128,7 @@ void AverageGroups(const GroupNormalization& shape, const double* totals, float*
 }  // namespace
 
 void NormalizeRows(const RowNormalization& shape, const RowOperands& operands) {
-  ParallelFor(shape.rows, kElementsPerThread / shape.size, [&](int64_t begin, int64_t end) {
+  ParallelFor(shape.rows, kNormalizedPerThread / shape.size, [&](int64_t begin, int64_t end) {
     HWY_DYNAMIC_DISPATCH(NormalizeRowRange)(shape, operands, begin, end);
   });
 }
@@ -136,12 +136,12 @@ void NormalizeRows(const RowNormalization& shape, const RowOperands& operands) {
 void NormalizeChannels(const float* input, int64_t outer, int64_t channels, int64_t inner,
                        const ChannelAffine& affine, float* output) {
   if (inner == 1) {
-    ParallelFor(outer, kElementsPerThread / channels, [&](int64_t begin, int64_t end) {
+    ParallelFor(outer, kNormalizedPerThread / channels, [&](int64_t begin, int64_t end) {
       HWY_DYNAMIC_DISPATCH(NormalizeInnermostChannels)(input, channels, affine, output, begin, end);
     });
     return;
   }
-  ParallelFor(outer * channels, kElementsPerThread / inner, [&](int64_t plane, int64_t end) {
+  ParallelFor(outer * channels, kNormalizedPerThread / inner, [&](int64_t plane, int64_t end) {
     for (; plane < end; ++plane) {
       const int64_t c = plane % channels;
       HWY_DYNAMIC_DISPATCH(NormalizePlane)(input + plane * inner, inner, affine.center[c],

@@ -50,7 +50,7 @@ namespace {
 
 HWY_EXPORT(WeighLines);
 
-constexpr int64_t kElementsPerThread = 32768;
+constexpr int64_t kResampledPerThread = 32768;
 
 // `bytes` is a number, or a constant that turns each copy into one move.
 void CopyLines(const ResamplePass& pass, auto bytes, const std::byte* input, std::byte* output) {
@@ -64,7 +64,7 @@ void CopyLines(const ResamplePass& pass, auto bytes, const std::byte* input, std
       plane += pass.size * bytes;
     }
   };
-  ParallelFor(pass.outer * outputs, kElementsPerThread / pass.inner, copy);
+  ParallelFor(pass.outer * outputs, kResampledPerThread / pass.inner, copy);
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ void ResampleNearest(const ResamplePass& pass, size_t element_size, const void* 
 }
 
 void ResampleWeighted(const ResamplePass& pass, const float* input, float* output) {
-  ParallelFor(pass.outer * pass.outputs(), kElementsPerThread / pass.inner,
+  ParallelFor(pass.outer * pass.outputs(), kResampledPerThread / pass.inner,
               [&](int64_t begin, int64_t end) {
                 HWY_DYNAMIC_DISPATCH(WeighLines)(pass, input, output, begin, end);
               });

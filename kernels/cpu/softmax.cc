@@ -92,12 +92,12 @@ namespace {
 HWY_EXPORT(SoftmaxRow);
 HWY_EXPORT(SoftmaxColumns);
 
-constexpr int64_t kElementsPerThread = 8192;
+constexpr int64_t kSoftmaxPerThread = 8192;
 
 }  // namespace
 
 void Softmax(const SoftmaxShape& shape, const float* input, float* output) {
-  const int64_t grain = kElementsPerThread / shape.size;
+  const int64_t grain = kSoftmaxPerThread / shape.size;
   ParallelFor(shape.outer * shape.inner, grain, [&](int64_t line, int64_t end) {
     while (line < end) {
       const int64_t column = line % shape.inner;
@@ -117,7 +117,7 @@ void Softmax(const SoftmaxShape& shape, const float* input, float* output) {
 void MaskedSoftmax(const Shape& shape, const float* input, float scale, const Shape& mask_shape,
                    const float* mask, float* output) {
   const int64_t size = shape.back();
-  ParallelFor(ElementCount(shape) / size, kElementsPerThread / size, [&](int64_t row, int64_t end) {
+  ParallelFor(ElementCount(shape) / size, kSoftmaxPerThread / size, [&](int64_t row, int64_t end) {
     for (; row < end; ++row) {
       const float* mask_row =
           mask != nullptr ? mask + BroadcastIndex(mask_shape, shape, row * size) : nullptr;

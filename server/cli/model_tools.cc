@@ -12,7 +12,7 @@
 namespace octavo {
 namespace {
 
-constexpr int kMaxThreads = 256;
+constexpr int kMaxToolThreads = 256;
 constexpr int kMaxBatch = 4096;
 
 void AddWorkload(CLI::App& command, WorkloadOptions& options) {
@@ -50,7 +50,8 @@ CommandAction DefineExplain(CLI::App& command) {
   const auto options = std::make_shared<ExplainOptions>();
   AddWorkload(command, options->workload);
   command.add_flag("--profile", options->profile, "Run the model and time each step");
-  AddCount(command, "--threads", options->threads, kMaxThreads, "As serve's --threads-per-worker");
+  AddCount(command, "--threads", options->threads, kMaxToolThreads,
+           "As serve's --threads-per-worker");
   AddCount(command, "--batch", options->batch, kMaxBatch, "Requests in each profiled run");
   AddReal(command, "--seconds", options->seconds, 3600, "How long to profile");
   command.add_flag("--json", options->json, "Print JSON");
@@ -60,7 +61,8 @@ CommandAction DefineExplain(CLI::App& command) {
 CommandAction DefineRun(CLI::App& command) {
   const auto options = std::make_shared<RunOptions>();
   AddWorkload(command, options->workload);
-  AddCount(command, "--threads", options->threads, kMaxThreads, "As serve's --threads-per-worker");
+  AddCount(command, "--threads", options->threads, kMaxToolThreads,
+           "As serve's --threads-per-worker");
   AddOutputFlags(command, options->outputs);
   AddRepeated(command, "--expect", options->expected, "[NAME=]FILE",
               "Fail unless an output is close to this; repeatable");
@@ -72,9 +74,9 @@ CommandAction DefineRun(CLI::App& command) {
 CommandAction DefineBench(CLI::App& command) {
   const auto options = std::make_shared<BenchOptions>();
   AddWorkload(command, options->workload);
-  AddCounts(command, "--threads", options->threads, kMaxThreads,
+  AddCounts(command, "--threads", options->threads, kMaxToolThreads,
             "Threads per worker; by default 1, 2, 4 and so on up to the usable CPUs");
-  AddCounts(command, "--workers", options->workers, kMaxThreads,
+  AddCounts(command, "--workers", options->workers, kMaxToolThreads,
             "By default as many as fill the CPUs, or 1 if --threads is given");
   AddCounts(command, "--batch", options->batches, kMaxBatch,
             "Requests that a worker runs at once; by default 1,16");

@@ -18,15 +18,15 @@ namespace {
 using Input = inference::ModelInferRequest::InferInputTensor;
 using Object = simdjson::ondemand::object;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
-using Value = simdjson::ondemand::value;
-using MemberVisitor = absl::FunctionRef<absl::Status(std::string_view key, Value value)>;
+using JsonValue = simdjson::ondemand::value;
+using MemberVisitor = absl::FunctionRef<absl::Status(std::string_view key, JsonValue value)>;
 
 static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
 
 // Of any object, and of any list but a tensor's data.
 constexpr size_t kMaxEntries = 1 << 16;
 
-absl::Status WrongKind(std::string_view name, Value value, std::string_view kind) {
+absl::Status WrongKind(std::string_view name, JsonValue value, std::string_view kind) {
   return Invalid(name, " is ", DescribeJsonToken(JsonToken(value)), " but must be ", kind);
 }
 
@@ -36,21 +36,21 @@ absl::Status VisitMembers(Object& object, MemberVisitor visit) {
     const std::string_view key = member.unescaped_key();
     if (!keys.insert(key).second) return Invalid("'", key, "' is given twice");
     if (keys.size() > kMaxEntries) return Invalid("an object has over ", kMaxEntries, " members");
-    Value value = member.value();
+    JsonValue value = member.value();
     if (JsonToken(value) == "null") continue;
     ABSL_RETURN_IF_ERROR(visit(key, value));
   }
   return absl::OkStatus();
 }
 
-absl::Status ReadObject(std::string_view name, Value value, MemberVisitor visit) {
+absl::Status ReadObject(std::string_view name, JsonValue value, MemberVisitor visit) {
   if (JsonToken(value) != "{") return WrongKind(name, value, "an object");
   Object object = value.get_object();
   return VisitMembers(object, visit);
 }
 
-absl::Status ReadList(std::string_view name, Value value,
-                      absl::FunctionRef<absl::Status(Value)> visit) {
+absl::Status ReadList(std::string_view name, JsonValue value,
+                      absl::FunctionRef<absl::Status(JsonValue)> visit) {
   if (JsonToken(value) != "[") return WrongKind(name, value, "a list");
   size_t count = 0;
   for (auto item : value.get_array()) {
@@ -60,36 +60,37 @@ absl::Status ReadList(std::string_view name, Value value,
   return absl::OkStatus();
 }
 
-absl::Status ReadString(std::string_view name, Value value, std::string& text) {
+absl::Status ReadString(std::string_view name, JsonValue value, std::string& text) {
   if (!JsonToken(value).starts_with('"')) return WrongKind(name, value, "a string");
   text = value.get_string().value();
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> ReadBool(std::string_view name, Value value) {
+absl::StatusOr<bool> ReadBool(std::string_view name, JsonValue value) {
   const std::string_view token = JsonToken(value);
   if (token != "true" && token != "false") return WrongKind(name, value, "true or false");
   return token == "true";
 }
 
 // No parameter that Octavo reads is other than a bool or an integer, so the rest stay empty.
-absl::Status ReadParameters(Value object, Parameters& parameters) {
-  return ReadObject("parameters", object, [&](std::string_view key, Value value) -> absl::Status {
-    inference::InferParameter& parameter = parameters[key];
-    if (key == "binary_data" || key == "binary_data_output") {
-      ABSL_ASSIGN_OR_RETURN(const bool flag, ReadBool(key, value));
-      parameter.set_bool_param(flag);
-    } else if (int64_t number = 0; ParseJsonInteger(JsonToken(value), number)) {
-      parameter.set_int64_param(number);
-    } else if (uint64_t large = 0; absl::SimpleAtoi(JsonToken(value), &large)) {
-      parameter.set_uint64_param(large);
-    }
-    return absl::OkStatus();
-  });
+absl::Status ReadParameters(JsonValue object, Parameters& parameters) {
+  return ReadObject("parameters", object,
+                    [&](std::string_view key, JsonValue value) -> absl::Status {
+                      inference::InferParameter& parameter = parameters[key];
+                      if (key == "binary_data" || key == "binary_data_output") {
+                        ABSL_ASSIGN_OR_RETURN(const bool flag, ReadBool(key, value));
+                        parameter.set_bool_param(flag);
+                      } else if (int64_t number = 0; ParseJsonInteger(JsonToken(value), number)) {
+                        parameter.set_int64_param(number);
+                      } else if (uint64_t large = 0; absl::SimpleAtoi(JsonToken(value), &large)) {
+                        parameter.set_uint64_param(large);
+                      }
+                      return absl::OkStatus();
+                    });
 }
 
-absl::Status ReadShape(Value list, Input& input) {
-  return ReadList("shape", list, [&](Value value) {
+absl::Status ReadShape(JsonValue list, Input& input) {
+  return ReadList("shape", list, [&](JsonValue value) {
     int64_t size = 0;
     if (!ParseJsonInteger(JsonToken(value), size)) {
       return WrongKind("a size in shape", value, "a whole number");
@@ -99,9 +100,9 @@ absl::Status ReadShape(Value list, Input& input) {
   });
 }
 
-absl::Status ReadOutput(Value object, inference::ModelInferRequest& request) {
+absl::Status ReadOutput(JsonValue object, inference::ModelInferRequest& request) {
   auto& output = *request.add_outputs();
-  return ReadObject("an output", object, [&](std::string_view key, Value value) {
+  return ReadObject("an output", object, [&](std::string_view key, JsonValue value) {
     if (key == "name") return ReadString("an output's name", value, *output.mutable_name());
     if (key == "parameters") return ReadParameters(value, *output.mutable_parameters());
     return absl::OkStatus();
@@ -113,7 +114,7 @@ class InputReader {
   InputReader(std::string binary, const TensorLimits& limits)
       : binary_(std::move(binary)), left_(binary_.size()), limits_(limits) {}
 
-  absl::Status Read(Value value, inference::ModelInferRequest& request) {
+  absl::Status Read(JsonValue value, inference::ModelInferRequest& request) {
     if (JsonToken(value) != "{") return WrongKind("an input", value, "an object");
     Input& input = *request.add_inputs();
     absl::Status status = ReadInput(value.get_object(), input, *request.add_raw_input_contents());
@@ -132,7 +133,7 @@ class InputReader {
   absl::Status ReadInput(Object object, Input& input, std::string& raw) {
     bool has_shape = false;
     bool has_data = false;
-    ABSL_RETURN_IF_ERROR(VisitMembers(object, [&](std::string_view key, Value value) {
+    ABSL_RETURN_IF_ERROR(VisitMembers(object, [&](std::string_view key, JsonValue value) {
       has_shape |= key == "shape";
       has_data |= key == "data";
       if (key == "name") return ReadString(key, value, *input.mutable_name());
@@ -220,9 +221,9 @@ absl::Status ReadOptionalBody(std::string json, MemberVisitor visit) {
 // Only the names of the parameters matter.
 template <typename Request>
 absl::Status ReadModelControl(std::string json, Request& request) {
-  return ReadOptionalBody(std::move(json), [&](std::string_view key, Value object) {
+  return ReadOptionalBody(std::move(json), [&](std::string_view key, JsonValue object) {
     if (key != "parameters") return absl::OkStatus();
-    return ReadObject(key, object, [&](std::string_view name, Value) {
+    return ReadObject(key, object, [&](std::string_view name, JsonValue) {
       request.mutable_parameters()->try_emplace(name);
       return absl::OkStatus();
     });
@@ -234,9 +235,9 @@ absl::Status ReadModelControl(std::string json, Request& request) {
 absl::Status DecodeRestRequest(std::string json, std::string binary, const TensorLimits& limits,
                                inference::ModelInferRequest& request) {
   InputReader inputs(std::move(binary), limits);
-  const auto read_input = [&](Value value) { return inputs.Read(value, request); };
-  const auto read_output = [&](Value value) { return ReadOutput(value, request); };
-  ABSL_RETURN_IF_ERROR(ReadBody(std::move(json), [&](std::string_view key, Value value) {
+  const auto read_input = [&](JsonValue value) { return inputs.Read(value, request); };
+  const auto read_output = [&](JsonValue value) { return ReadOutput(value, request); };
+  ABSL_RETURN_IF_ERROR(ReadBody(std::move(json), [&](std::string_view key, JsonValue value) {
     if (key == "id") return ReadString(key, value, *request.mutable_id());
     if (key == "parameters") return ReadParameters(value, *request.mutable_parameters());
     if (key == "inputs") return ReadList(key, value, read_input);
@@ -247,12 +248,13 @@ absl::Status DecodeRestRequest(std::string json, std::string binary, const Tenso
 }
 
 absl::Status DecodeRestRequest(std::string json, inference::RepositoryIndexRequest& request) {
-  return ReadOptionalBody(std::move(json), [&](std::string_view key, Value value) -> absl::Status {
-    if (key != "ready") return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(const bool ready, ReadBool(key, value));
-    request.set_ready(ready);
-    return absl::OkStatus();
-  });
+  return ReadOptionalBody(std::move(json),
+                          [&](std::string_view key, JsonValue value) -> absl::Status {
+                            if (key != "ready") return absl::OkStatus();
+                            ABSL_ASSIGN_OR_RETURN(const bool ready, ReadBool(key, value));
+                            request.set_ready(ready);
+                            return absl::OkStatus();
+                          });
 }
 
 absl::Status DecodeRestRequest(std::string json, inference::RepositoryModelLoadRequest& request) {

@@ -49,7 +49,7 @@ class InputList {
 };
 
 // Each list is [height, width], or [width] for tensors of rank 3.
-struct Geometry {
+struct ConvGeometry {
   Shape x;
   Shape w;
   Shape strides;
@@ -58,7 +58,7 @@ struct Geometry {
   int64_t groups = 1;
 };
 
-absl::StatusOr<Geometry> ReadGeometry(const v1::ConvShape& shape, int rank) {
+absl::StatusOr<ConvGeometry> ReadConvGeometry(const v1::ConvShape& shape, int rank) {
   constexpr int64_t kGreatest = std::numeric_limits<int32_t>::max();
   absl::Status status;
   const auto read = [&](std::string_view name, int64_t least = 1) {
@@ -71,7 +71,7 @@ absl::StatusOr<Geometry> ReadGeometry(const v1::ConvShape& shape, int rank) {
         Invalid("shape.", name, " is ", value, ", but must be from ", least, " to ", kGreatest));
     return least;
   };
-  Geometry geometry{
+  ConvGeometry geometry{
       {read("batch", 0), read("channels"), read("height"), read("width")},
       {read("outputs"), read("channels"), read("kernel_height"), read("kernel_width")},
       {read("stride_height"), read("stride_width")},
@@ -109,7 +109,7 @@ AttributeMap AxisOf(const v1::LinearConversion& call) {
 Lowered LowerLinearConv(OperationBuilder& builder, const v1::LinearConv& call, bool requantizes) {
   ABSL_ASSIGN_OR_RETURN(Symbol x, builder.Read(call.x(), "x", kEightBit));
   ABSL_ASSIGN_OR_RETURN(const Symbol w, builder.Read(call.w(), "w", kEightBit));
-  ABSL_ASSIGN_OR_RETURN(const Geometry geometry, ReadGeometry(call.shape(), x.rank));
+  ABSL_ASSIGN_OR_RETURN(const ConvGeometry geometry, ReadConvGeometry(call.shape(), x.rank));
   ABSL_RETURN_IF_ERROR(builder.Require(x, {w}, [geometry](std::span<const Shape> shapes) {
     if (shapes[0] == geometry.x && shapes[1] == geometry.w) return absl::OkStatus();
     return Invalid("x is ", FormatShape(shapes[0]), " and w is ", FormatShape(shapes[1]),

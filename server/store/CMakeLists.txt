@@ -1,1 +1,2 @@
 octavo_library(octavo_server_store octavo_server_core octavo_graph_onnx octavo_protos)
+octavo_use_precompiled(octavo_server_store protobuf)

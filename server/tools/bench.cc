@@ -49,7 +49,7 @@ Json Recommend(const std::vector<Result>& results, Merit merit) {
   return {{"workers", best->setting.workers}, {"threads_per_worker", best->setting.threads}};
 }
 
-std::string FormatText(const Json& report) {
+std::string FormatTimings(const Json& report) {
   std::vector<std::vector<std::string>> rows = {
       {"Workers", "Threads", "Batch", "Median ms", "Fastest ms", "Requests/s"}};
   for (const Json& result : report["results"]) {
@@ -101,7 +101,7 @@ absl::StatusOr<std::string> Bench(const BenchOptions& options) {
                                 return 1 / result.timing.median_seconds;
                               })}};
   }
-  return options.json ? FormatJson(report) : FormatText(report);
+  return options.json ? FormatJson(report) : FormatTimings(report);
 }
 
 }  // namespace octavo

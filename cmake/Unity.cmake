@@ -1,0 +1,63 @@
+# Compiles a target's sources a few at a time, since most of a small file's cost is its headers.
+# CMake's own unity build cannot hold Highway's sources, and regroups all files when one is added.
+
+# octavo_unity_sources(TARGET SOURCE...) adds the sources, in groups. Set their properties first:
+# a group has one set of COMPILE_OPTIONS, and SKIP_UNITY_BUILD_INCLUSION keeps a file out.
+function(octavo_unity_sources target)
+  set(kinds "")
+  foreach(source IN LISTS ARGN)
+    get_property(alone SOURCE ${source} PROPERTY SKIP_UNITY_BUILD_INCLUSION)
+    if(alone OR NOT OCTAVO_UNITY)
+      target_sources(${target} PRIVATE ${source})
+      continue()
+    endif()
+    get_property(options SOURCE ${source} PROPERTY COMPILE_OPTIONS)
+    file(STRINGS ${source} highway REGEX "^#include \"hwy/foreach_target.h\"")
+    string(MD5 kind "${options}${highway}")
+    string(SUBSTRING ${kind} 0 4 kind)
+    list(APPEND kinds ${kind})
+    list(APPEND sources_${kind} ${source})
+    set(options_${kind} "${options}")
+    set(highway_${kind} "${highway}")
+  endforeach()
+
+  list(REMOVE_DUPLICATES kinds)
+  foreach(kind IN LISTS kinds)
+    _octavo_add_groups(${target} ${kind} "${options_${kind}}" "${highway_${kind}}" ${sources_${kind}})
+  endforeach()
+endfunction()
+
+function(_octavo_add_groups target kind options highway)
+  set(files_per_group 6)
+  if(highway)
+    set(files_per_group 8)
+  endif()
+  list(LENGTH ARGN count)
+  math(EXPR last "(${count} - 1) / ${files_per_group}")
+
+  # A file's name picks its group, so a new file seldom moves the others.
+  foreach(source IN LISTS ARGN)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MD5 hash ${source})
+    string(SUBSTRING ${hash} 0 6 hash)
+    math(EXPR group "0x${hash} % (${last} + 1)")
+    string(APPEND text_${group} "#include \"${source}\"\n")
+  endforeach()
+
+  foreach(group RANGE ${last})
+    set(name unity_${kind}_${group}.cc)
+    set(text "${text_${group}}")
+    if(NOT text)
+      continue()
+    elseif(highway)
+      # Highway includes the group once per vector target. Each member names itself for that.
+      set(name_group "#undef HWY_TARGET_INCLUDE\n#define HWY_TARGET_INCLUDE \"${name}\"\n")
+      set(text "${name_group}${highway}\n${text}${name_group}")
+      target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+    endif()
+    set(file ${CMAKE_CURRENT_BINARY_DIR}/${name})
+    file(CONFIGURE OUTPUT ${file} CONTENT "${text}")
+    target_sources(${target} PRIVATE ${file})
+    set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "${options}")
+  endforeach()
+endfunction()
