@@ -24,8 +24,9 @@ octavo_add_precompiled(protobuf protobuf::libprotobuf)
 # For code that is not hot, where more optimization only costs build time.
 set(OCTAVO_COLD $<$<CONFIG:Release>:-O1>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # -O2 implies this flag, and a precompiled header fits only where it is the same.
-  list(APPEND OCTAVO_COLD $<$<CONFIG:Release>:-munroll-only-small-loops>)
+  # -O2 implies these flags, and a precompiled header fits only where they are the same.
+  list(APPEND OCTAVO_COLD
+    $<$<CONFIG:Release>:-munroll-only-small-loops> $<$<CONFIG:Release>:-mvzeroupper>)
 endif()
 
 # octavo_library(NAME [LIBRARY...] [SUBFOLDERS FOLDER...]) builds the current folder's .cc files.
