@@ -1,5 +1,6 @@
 // Operators whose results cannot be sized before they run, such as NonZero, and those that run
-// graphs or work on sequences. Each runs for one request at a time, between two stages of a program.
+// graphs or work on sequences. Each runs for one request at a time, between two stages of a
+// program.
 #pragma once
 
 #include <cstddef>
@@ -24,7 +25,8 @@ class DynamicContext {
  public:
   virtual ~DynamicContext() = default;
 
-  // Checks the shape, and the request's limit of memory, first. The bytes count until they are freed.
+  // Checks the shape, and the request's limit of memory, first. The bytes count until they are
+  // freed.
   virtual absl::StatusOr<Tensor> Allocate(TensorInfo info) = 0;
   // Runs DynamicOp::bodies()[index] on one datum for each of its inputs.
   virtual absl::StatusOr<std::vector<Datum>> RunBody(size_t index, std::vector<Datum> inputs) = 0;
@@ -35,11 +37,12 @@ class DynamicContext {
 
 class DynamicOp : public Op {
  public:
-  // A body is closed: what it reads from an outer scope is a constant of its own, or a further input
-  // of both it and the node. Its ports' types and shapes are not checked.
+  // A body is closed: what it reads from an outer scope is a constant of its own, or a further
+  // input of both it and the node. Its ports' types and shapes are not checked.
   virtual std::span<const Graph> bodies() const { return {}; }
 
-  // Checks its inputs, as Infer would. May keep or change them, and give more results than are named.
+  // Checks its inputs, as Infer would. May keep or change them, and give more results than are
+  // named.
   virtual absl::StatusOr<std::vector<Datum>> Run(std::vector<Datum> inputs,
                                                  DynamicContext& context) const = 0;
 

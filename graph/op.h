@@ -1,9 +1,9 @@
 // The contract between an operator and the planner.
 //
-// An Op is immutable and holds only typed attributes. The passes rewrite a graph once for a class of
-// shapes. For each new shape the planner then calls Infer with the model's own shapes and Compile
-// with the shapes as stored, so both should take about a microsecond. The resulting Kernel computes
-// one request, so an operator never sees a neighbour's data unless it asks to.
+// An Op is immutable and holds only typed attributes. The passes rewrite a graph once for a class
+// of shapes. For each new shape the planner then calls Infer with the model's own shapes and
+// Compile with the shapes as stored, so both should take about a microsecond. The resulting Kernel
+// computes one request, so an operator never sees a neighbour's data unless it asks to.
 #pragma once
 
 #include <cstdint>
@@ -149,8 +149,8 @@ class MergingKernel {
 
   // Kernels with the same key merge, whatever their shapes and plans.
   virtual const void* key() const = 0;
-  // Gives each part the bytes that it would get alone. Parts share their scratch and workspace. After
-  // a failure the executor runs each alone, to find whose it is.
+  // Gives each part the bytes that it would get alone. Parts share their scratch and workspace.
+  // After a failure the executor runs each alone, to find whose it is.
   virtual absl::Status RunTogether(std::span<const Part> parts) const = 0;
 };
 

@@ -73,9 +73,10 @@ struct PackedStack {
 
   static PackedStack For(const Geometry& geometry, Tensor weights, Tensor zero_points) {
     const ProductShape& shape = geometry.shape;
-    PackedStack stack{std::move(weights), std::move(zero_points), shape.groups, shape.group_inputs,
-                      shape.group_outputs, {}, geometry.has_rows,
-                      ElementCount(geometry.stack.right_stack)};
+    PackedStack stack{std::move(weights),  std::move(zero_points),
+                      shape.groups,        shape.group_inputs,
+                      shape.group_outputs, {},
+                      geometry.has_rows,   ElementCount(geometry.stack.right_stack)};
     for (size_t i = 0; i < 3; ++i) {
       const WindowAxis& axis = shape.window.axes[i];
       stack.window[i] = {axis.kernel, axis.stride, axis.dilation};
@@ -84,7 +85,8 @@ struct PackedStack {
   }
 
   std::unique_ptr<const PackedWeights> Pack(int64_t matrix) const {
-    ProductShape shape{.groups = groups, .group_inputs = group_inputs, .group_outputs = group_outputs};
+    ProductShape shape{
+        .groups = groups, .group_inputs = group_inputs, .group_outputs = group_outputs};
     for (size_t i = 0; i < 3; ++i) {
       WindowAxis& axis = shape.window.axes[i];
       std::tie(axis.kernel, axis.stride, axis.dilation) = std::tuple_cat(window[i]);
@@ -199,8 +201,7 @@ class ProductKernel final : public MergingKernel {
   std::span<const T> Parameter(const RunArgs& run, int input, int64_t matrix, int64_t size) const {
     const Slot& slot = slots_[input];
     const int64_t count = std::min(slot.count, size);
-    return std::span(run.input<T>(input) + (slot.count > size ? matrix * size : 0),
-                     count);
+    return std::span(run.input<T>(input) + (slot.count > size ? matrix * size : 0), count);
   }
 
   absl::Status RunOne(const RunArgs& run, int64_t index) const {
@@ -219,7 +220,9 @@ class ProductKernel final : public MergingKernel {
         .residual = run.input(kResidual) + first * residual_size_,
         .output = run.output() + first * output_size_};
     if (weights_ != nullptr) return product_.Run(*(*weights_)[right], operands);
-    return product_.Run(*PackedStack::For(geometry_, Flat(run, kWeights), Flat(run, kWeightZeroPoint)).Pack(right), operands);
+    return product_.Run(
+        *PackedStack::For(geometry_, Flat(run, kWeights), Flat(run, kWeightZeroPoint)).Pack(right),
+        operands);
   }
 
   Geometry geometry_;
