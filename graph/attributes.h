@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,8 +16,12 @@
 
 namespace octavo {
 
-using AttributeValue =
-    std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>, Tensor>;
+struct Graph;
+// A branch or a loop's body. Its last inputs stand for OperatorCall::captured.
+using Subgraph = std::shared_ptr<const Graph>;
+
+using AttributeValue = std::variant<int64_t, float, std::string, std::vector<int64_t>,
+                                    std::vector<float>, std::vector<std::string>, Tensor, Subgraph>;
 using AttributeMap = std::map<std::string, AttributeValue, std::less<>>;
 
 // Remembers what was read, because an attribute that nobody read would be silently ignored.

@@ -23,7 +23,7 @@ float InputCoordinate(Coordinates coordinates, const ResampleAxis& axis, int64_t
     case Coordinates::kPytorchHalfPixel:
       return axis.output > 1 ? half_pixel : 0;
     case Coordinates::kAlignCorners:
-      return axis.output > 1 ? x * (input - 1) / (axis.extent - 1) : 0;
+      return axis.output > 1 ? x * (input - 1) / (output - 1) : 0;
     case Coordinates::kAsymmetric:
       return x / axis.scale;
     case Coordinates::kTfHalfPixelForNn:

@@ -43,8 +43,6 @@ struct ResampleAxis {
   int64_t input = 1;
   int64_t output = 1;
   float scale = 1;
-  // The output's size before it was rounded to an integer.
-  float extent = 1;
   // The part of the input to read, as fractions, for kTfCropAndResize.
   float crop_start = 0;
   float crop_end = 1;

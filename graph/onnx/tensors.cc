@@ -99,6 +99,8 @@ absl::StatusOr<AttributeValue> TakeAttribute(onnx::AttributeProto& proto, Extern
       return std::vector(proto.ints().begin(), proto.ints().end());
     case onnx::AttributeProto::FLOATS:
       return std::vector(proto.floats().begin(), proto.floats().end());
+    case onnx::AttributeProto::STRINGS:
+      return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
     case onnx::AttributeProto::TENSOR:
       return TakeTensor(*proto.mutable_t(), external);
     default:

@@ -50,15 +50,6 @@ OpPtr MakeGeluTanhOp() {
   return MakeUnaryOp({.name = "GeluTanh", .real = gelu, .vectorized = Activation::kGeluTanh});
 }
 
-// Applies `op` to input 0 plus input 1, if there is one.
-absl::Status EmitAfterBias(Lowering& lowering, OpPtr op) {
-  ValueId x = lowering.input(0);
-  if (lowering.input(1) != kOmitted) {
-    ABSL_ASSIGN_OR_RETURN(x, lowering.Add("Add", {x, lowering.input(1)}));
-  }
-  return lowering.Emit(std::move(op), {x});
-}
-
 }  // namespace
 
 absl::Status LowerRelu(Lowering& lowering) {
@@ -102,19 +93,12 @@ absl::Status LowerSwish(Lowering& lowering) {
   return EmitActivation(lowering, "Swish", Swish, Alpha(lowering, 1), Activation::kSwish);
 }
 
-absl::Status LowerQuickGelu(Lowering& lowering) {
-  return EmitActivation(lowering, "Swish", Swish, Alpha(lowering, 1.702f), Activation::kSwish);
-}
-
 absl::Status LowerGelu(Lowering& lowering) {
   const std::string approximate = lowering.attributes.String("approximate", "none");
   if (approximate == "none") return lowering.Emit(MakeGeluOp());
   if (approximate == "tanh") return lowering.Emit(MakeGeluTanhOp());
   return Invalid("attribute 'approximate' is '", approximate, "' but must be 'none' or 'tanh'");
 }
-
-absl::Status LowerBiasGelu(Lowering& lowering) { return EmitAfterBias(lowering, MakeGeluOp()); }
-absl::Status LowerFastGelu(Lowering& lowering) { return EmitAfterBias(lowering, MakeGeluTanhOp()); }
 
 absl::Status LowerElu(Lowering& lowering) {
   return EmitActivation(lowering, "Elu", Selu, {lowering.attributes.Float("alpha", 1), 1});

@@ -159,6 +159,9 @@ absl::Status LowerBatchNormalization(Lowering& lowering) {
   if (lowering.attributes.Flag("training_mode") || lowering.call.outputs > 1) {
     return Unsupported("training mode is not supported");
   }
+  if (lowering.opset() < 9 && !lowering.attributes.Flag("spatial", true)) {
+    return Unsupported("a 'spatial' of 0 is not supported");
+  }
   return lowering.Emit(std::make_shared<BatchNormalizationOp>(ReadEpsilon(lowering)));
 }
 

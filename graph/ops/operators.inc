@@ -44,7 +44,7 @@ OPERATOR(kOnnx, RMSNormalization, 2, 2, "float32")
 OPERATOR(kOnnx, Resize, 1, 4, "Other than plain nearest mode, float32 and 8-bit")
 OPERATOR(kOnnx, Softmax, 1, 1, "float32")
 OPERATOR(kOnnx, Transpose, 1, 1, "")
-OPERATOR(kOnnx, Upsample, 2, 2, "Other than nearest mode, float32 and 8-bit")
+OPERATOR(kOnnx, Upsample, 1, 2, "Other than nearest mode, float32 and 8-bit")
 
 // Elementwise, shapes, indexing and reductions
 OPERATOR(kOnnx, Abs, 1, 1, "")

@@ -27,6 +27,8 @@ struct OperatorCall {
   int opset = kMaxOpset;
   // See Node::sources. The type, if empty.
   std::string source;
+  // The values that its subgraphs read from outside themselves.
+  std::vector<ValueId> captured;
 };
 
 // Appends the nodes that compute `call` and returns its outputs. Errors name the source.

@@ -160,12 +160,13 @@ class ResizeOp final : public Op {
   ResizeAttributes attributes_;
 };
 
-absl::Status EmitResize(Lowering& lowering, int opset) {
+// `second` is the scales before opset 11, and then the roi.
+absl::Status EmitResize(Lowering& lowering, int opset, ValueId second) {
   ABSL_ASSIGN_OR_RETURN(ResizeAttributes attributes,
                         ReadResizeAttributes(lowering.attributes, opset));
-  std::vector<ValueId> inputs = {lowering.input(0), kOmitted, lowering.input(1)};
+  std::vector<ValueId> inputs = {lowering.input(0), kOmitted, second};
   if (opset >= 11) {
-    inputs = {lowering.input(0), attributes.crops() ? lowering.input(1) : kOmitted,
+    inputs = {lowering.input(0), attributes.crops() ? second : kOmitted,
               lowering.input(2), lowering.input(3)};
   }
   return lowering.Emit(std::make_shared<ResizeOp>(std::move(attributes)), std::move(inputs));
@@ -173,9 +174,16 @@ absl::Status EmitResize(Lowering& lowering, int opset) {
 
 }  // namespace
 
-absl::Status LowerResize(Lowering& lowering) { return EmitResize(lowering, lowering.opset()); }
+absl::Status LowerResize(Lowering& lowering) { return EmitResize(lowering, lowering.opset(), lowering.input(1)); }
 
 // Opset 10 renamed it to Resize.
-absl::Status LowerUpsample(Lowering& lowering) { return EmitResize(lowering, 10); }
+absl::Status LowerUpsample(Lowering& lowering) {
+  ValueId scales = lowering.input(1);
+  if (lowering.opset() < 9) {
+    const auto stated = lowering.attributes.Find<std::vector<float>>("scales");
+    if (stated) scales = lowering.graph.AddConstant(Tensor::Vector(*stated));
+  }
+  return EmitResize(lowering, 10, scales);
+}
 
 }  // namespace octavo

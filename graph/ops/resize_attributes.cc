@@ -38,13 +38,13 @@ absl::StatusOr<std::vector<float>> ReadFloats(const Operand& operand, std::strin
 
 absl::Status SetScale(ResampleAxis& axis, float scale, float rounding) {
   axis.scale = scale;
-  axis.extent = scale * static_cast<float>(axis.input);
-  if (!(scale > 0 && axis.extent <= static_cast<float>(kMaxElements))) {
+  const float extent = scale * static_cast<float>(axis.input);
+  if (!(scale > 0 && extent <= static_cast<float>(kMaxElements))) {
     return Invalid("scale ", scale, " must be positive and give at most ", kMaxElements,
                    " elements");
   }
   // float32 cannot hold every size, so an axis that keeps its scale must not go through it.
-  axis.output = scale == 1 ? axis.input : static_cast<int64_t>(axis.extent + rounding);
+  axis.output = scale == 1 ? axis.input : static_cast<int64_t>(extent + rounding);
   return absl::OkStatus();
 }
 
@@ -60,8 +60,7 @@ absl::Status SetSizes(std::span<ResampleAxis* const> axes, const Shape& sizes, A
       return Invalid("sizes ", FormatShape(sizes), " cannot enlarge an empty axis");
     }
     axis.output = sizes[i];
-    axis.extent = static_cast<float>(sizes[i]);
-    axis.scale = axis.input == 0 ? 1 : axis.extent / static_cast<float>(axis.input);
+    axis.scale = axis.input == 0 ? 1 : static_cast<float>(sizes[i]) / static_cast<float>(axis.input);
     scales.push_back(axis.scale);
   }
   if (policy == AspectRatio::kStretch) return absl::OkStatus();
@@ -106,7 +105,7 @@ absl::StatusOr<std::vector<ResampleAxis>> ResolveResize(const ResizeAttributes& 
                                                         const Shape& shape,
                                                         const Operands& inputs) {
   std::vector<ResampleAxis> all;
-  for (const int64_t size : shape) all.push_back({size, size, 1, static_cast<float>(size)});
+  for (const int64_t size : shape) all.push_back({size, size});
   ABSL_ASSIGN_OR_RETURN(
       const std::vector<int> named,
       NormalizeAxes(attributes.axes.empty() ? IdentityPermutation(shape.size()) : attributes.axes,

@@ -78,6 +78,15 @@ def quantized_cases(rng: np.random.Generator, dtype: type[np.integer[Any]]) -> I
     w_scales, bias = rng.uniform(0.001, 0.002, (2, 4)).astype(np.float32)
     w_zeros = np.array([0, 1, -2, 3], np.int8)
     yield make_case("MatMulIntegerToFloat", name, [x, w, x_scale, w_scales, x_zero, w_zeros, bias])
+    # Square, so that a list of scales would fit the rows too.
+    square = operand(4, 19)[0]
+    for form, scales in {
+        "list_first": [w_scales, x_scale],
+        "computed_list_first": [w_scales[None], x_scale],
+        "rows_first": [w_scales[:, None], x_scale],
+        "rows_second": [x_scale, w_scales[:, None]],
+    }.items():
+        yield make_case("MatMulIntegerToFloat", f"{name}_{form}", [square, w, *scales, x_zero])
     real = rng.normal(0, 1, (3, 19)).astype(np.float32)
     yield make_case("DynamicQuantizeMatMul", name, [real, w, w_scales, w_zeros, bias])
     yield make_case("DequantizeLinear", name, image)

@@ -11,17 +11,18 @@ from harness import Tensors
 from onnx import numpy_helper
 from onnx_cases import Case, claimed_operators, onnxruntime_outputs
 
-OPSETS = range(10, 26)
+OPSETS = range(7, 26)
 # Sums of terms near 1 that cancel to almost nothing keep this much rounding error.
 FLOAT32_NOISE = 1e-6
-# Where onnxruntime departs from the standard, and so is no oracle.
-NO_ORACLE = {
-    # It counts negative indices from the end before opset 11, too.
-    "test_onehot_negative_indices",
-    # It aligns the corners to the rounded size, and fails these cases at their own opset.
+# Their stored answers align the corners to a fractional size, unlike the specification, PyTorch and
+# onnxruntime, whose answers take their place.
+WRONG_IN_ONNX = {
     "test_resize_downsample_scales_cubic_align_corners",
     "test_resize_downsample_scales_linear_align_corners",
 }
+# Before opset 11 the specification gives a negative index a row of off values. onnxruntime counts
+# it from the end there too, so it gets an index that is out of range at every opset.
+NEGATIVE_ONE_HOT = "test_onehot_negative_indices"
 
 
 def read_tensors(folder: Path, kind: str, ports: list[onnx.ValueInfoProto]) -> Tensors:
@@ -42,6 +43,8 @@ def backend_cases() -> Iterator[Case]:
             data = folder / "test_data_set_0"
             case.inputs = read_tensors(data, "input", list(case.model.graph.input))
             case.expected = read_tensors(data, "output", list(case.model.graph.output))
+            if case.name in WRONG_IN_ONNX:
+                case.expected = onnxruntime_outputs(case.model, case.inputs)
             yield case
 
 
@@ -70,16 +73,19 @@ def older_versions(operator: str, opset: int) -> list[int]:
 
 def at_older_opsets(case: Case) -> Iterator[Case]:
     """The same node under each earlier definition that allows it, with onnxruntime's answer."""
-    if len(case.model.graph.node) != 1 or case.name in NO_ORACLE:
+    if len(case.model.graph.node) != 1:
         return
     operator = case.model.graph.node[0].op_type
     for opset in older_versions(operator, case.model.opset_import[0].version):
         model = copy.deepcopy(case.model)
         model.opset_import[0].version = opset
         model.ir_version = 10
+        inputs = dict(case.inputs)
+        if case.name == NEGATIVE_ONE_HOT and opset < 11:
+            inputs["indices"] = np.where(inputs["indices"] < 0, 1000, inputs["indices"])
         try:
             onnx.checker.check_model(model, full_check=True)
-            expected = onnxruntime_outputs(model, case.inputs)
+            expected = onnxruntime_outputs(model, inputs)
         except Exception:  # Neither library has a common base for its errors.
             continue
         yield replace(

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from graphs import FLOAT, node, tensor
+from onnx_cases import onnxruntime_outputs
 
 CASES = int(os.environ.get("OCTAVO_TEST_CASES", "30"))
 
@@ -27,9 +28,7 @@ class Draw:
 
 
 def window(draw, rank):
-    """No stride is above its kernel: there onnxruntime's SAME padding departs from the standard."""
-    kernel = draw.ints(2, 3, rank)
-    attributes = {"kernel_shape": kernel, "strides": draw.ints(1, 2, rank)}
+    attributes = {"kernel_shape": draw.ints(2, 3, rank), "strides": draw.ints(1, 2, rank)}
     if auto_pad := draw.pick(None, None, "SAME_UPPER", "SAME_LOWER", "VALID"):
         return attributes | {"auto_pad": auto_pad}
     return attributes | {"pads": draw.ints(0, 1, 2 * rank), "dilations": draw.ints(1, 2, rank)}
@@ -75,8 +74,7 @@ def resize(draw):
     elif mode == "cubic":
         attributes["exclude_outside"] = draw.pick(0, 1)
     x = image(draw, draw.pick(3, 16), 2)
-    # With a scale that gives a fractional size, onnxruntime aligns corners unlike the standard.
-    if coordinates == "align_corners" or draw.pick(True, False):
+    if draw.pick(True, False):
         return "Resize", attributes, x, None, None, np.int64([*x.shape[:2], *draw.ints(2, 80, 2)])
     scales = [draw.pick(0.5, 0.6, 1.5, 2, 3) for _ in range(2)]
     return "Resize", attributes, x, None, np.float32([1, 1, *scales])
@@ -122,3 +120,29 @@ def test_agrees_with_onnxruntime(make_case, serve, tmp_path):
         np.testing.assert_allclose(
             server.infer(str(seed), {"x": x})["y"], expected, atol=1e-4, err_msg=label, strict=True
         )
+
+
+def test_same_padding_is_the_explicit_padding_that_it_stands_for(serve, tmp_path):
+    """Strides above the kernel, and dilations. There onnxruntime's own SAME is no oracle: it shifts
+    Conv and AveragePool by different amounts, refuses MaxPool, and ignores a pool's dilation."""
+    cases = []
+    for seed in range(CASES):
+        draw = Draw(seed)
+        operator = draw.pick("Conv", "MaxPool", "AveragePool")
+        auto_pad = draw.pick("SAME_UPPER", "SAME_LOWER")
+        kernel, stride, dilation = draw.pick(1, 2, 3), draw.pick(1, 2, 5), draw.pick(1, 2)
+        x = draw.floats(1, 3, draw.pick(9, 10, 11))
+        operands = [draw.floats(2, 3, kernel)] if operator == "Conv" else []
+        size = x.shape[-1]
+        total = max((-(-size // stride) - 1) * stride + (kernel - 1) * dilation + 1 - size, 0)
+        pads = [total // 2, total - total // 2][:: 1 if auto_pad == "SAME_UPPER" else -1]
+        attributes = {"kernel_shape": [kernel], "strides": [stride], "dilations": [dilation]}
+        explicit = single_node(operator, attributes | {"pads": pads}, operands)
+        same = single_node(operator, attributes | {"auto_pad": auto_pad}, operands)
+        graphs.publish(tmp_path, str(seed), same)
+        cases.append((x, onnxruntime_outputs(explicit, {"x": x})["y"]))
+
+    server = serve(tmp_path)
+    for seed, (x, expected) in enumerate(cases):
+        got = server.infer(str(seed), {"x": x})["y"]
+        np.testing.assert_allclose(got, expected, atol=1e-5, err_msg=f"seed {seed}", strict=True)

@@ -1,10 +1,10 @@
 """Every claimed operator against ONNX's node tests, through the real server.
 
-A case may be refused by name, but never answered wrongly. `pytest -rs` lists the refusals.
+A case gets the right answer, or the refusal that onnx_refusals.txt lists for it.
 """
 
 import functools
-import re
+from pathlib import Path
 
 import pytest
 from harness import Server
@@ -21,7 +21,20 @@ VARIANTS = {
     for variant in [*at_older_opsets(case), *in_float32(case)]
 }
 CASES = BACKEND | MICROSOFT | VARIANTS
-GENERAL_LIMITS = r"type \w+ is not supported|sequences, maps|of opset \d+ is not supported"
+
+
+def listed_refusals():
+    """Each case that must be refused, with a part of the reason."""
+    reasons, reason = {}, None
+    for line in Path(__file__).with_name("onnx_refusals.txt").read_text().splitlines():
+        if line.startswith(" "):
+            reasons[line.strip()] = reason
+        elif line and not line.startswith("#"):
+            reason = line
+    return reasons
+
+
+REFUSALS = listed_refusals()
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +45,16 @@ def verdict(tmp_path_factory):
 
 
 def check(verdict, name):
-    """Skips a refused case, provided that the manual states a limit that could be the cause."""
-    if (reason := verdict(name)) is not None:
-        stated = any(CLAIMED[operator] for operator in CASES[name].operators)
-        assert stated or re.search(GENERAL_LIMITS, reason), reason
-        pytest.skip(reason)
+    reason = verdict(name)
+    if name not in REFUSALS:
+        assert reason is None
+    else:
+        assert reason is not None, "it passes now: take it out of onnx_refusals.txt"
+        assert REFUSALS[name] in reason
+
+
+def test_listed_refusals_are_of_cases_that_exist():
+    assert not REFUSALS.keys() - CASES.keys()
 
 
 @pytest.mark.parametrize("name", BACKEND)

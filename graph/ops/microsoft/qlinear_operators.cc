@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "graph/ops/expansion.h"
 #include "graph/ops/operands.h"
 #include "graph/ops/quantize_linear.h"
 #include "graph/ops/transpose.h"
@@ -41,10 +42,7 @@ struct Form {
 
 absl::Status Lower(Lowering& lowering, const Form& form) {
   OperatorCall call{.type = form.type, .opset = form.opset, .source = lowering.call.source};
-  for (const std::string& name : lowering.attributes.Unread()) {
-    call.attributes.emplace(name, lowering.call.attributes.at(name));
-    lowering.attributes.Ignore(name);
-  }
+  call.attributes = TakeUnreadAttributes(lowering);
   const auto transposed = [&](ValueId value, bool to_channels_last) {
     if (!form.channels_last) return value;
     const Permutation order = ChannelsLast(*form.channels_last);

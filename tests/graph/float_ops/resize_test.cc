@@ -26,6 +26,12 @@ TEST(Resize, PlacesOutputsByEachCoordinateMode) {
   EXPECT_EQ(coordinates("pytorch_half_pixel", 1), Row({0}));
 }
 
+TEST(Resize, AlignsTheCornersOfTheRoundedSize) {
+  EXPECT_EQ(Apply("Resize", {Row({0, 1, 2, 3, 4, 5, 6}), kNone, Row({0.5})},
+                  {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}),
+            Row({0, 3, 6}));
+}
+
 TEST(Resize, BreaksTiesByEachNearestMode) {
   const auto pick = [](std::string mode) {
     return ResizeTo(
@@ -47,6 +53,7 @@ TEST(Resize, SeesATieThroughRoundingError) {
 
 TEST(Resize, TakesScalesSecondInOpset10) {
   EXPECT_EQ(Apply("Resize", {Row({1, 2, 3, 4}), Row({0.6})}, {}, 10), Row({1, 3}));
+  EXPECT_EQ(Apply("Upsample", {Row({1, 2})}, {{"scales", std::vector{2.0F}}}, 7), Row({1, 1, 2, 2}));
   EXPECT_EQ(Apply("Upsample", {Row({1, 2}), Row({2})}, {}, 10), Row({1, 1, 2, 2}));
 }
 

@@ -146,6 +146,18 @@ TEST(Import, OtherOpsetsWorkWhereTheOperatorMeansTheSame) {
   EXPECT_TRUE(Fails(Import(ParseModel(kScaleAndShift, 999)), kUnsupported, "Add of opset 999"));
 }
 
+TEST(Import, BatchNormalizationOfOpset7MaySayThatItIsSpatial) {
+  const auto import = [](int spatial) {
+    return Import(ParseModel(absl::StrCat(R"(
+        g (float[1,1,2] x) => (float[] y) <float[1] one = {1}, float[1] four = {4}> {
+          y = BatchNormalization<epsilon = 0.0, spatial = )", spatial, ">(x, one, one, one, four) }"), 7));
+  };
+  const auto y = RunImported(import(1), {Tensor::Of<float>({1, 1, 2}, {3, 5})});
+  ASSERT_OK(y);
+  EXPECT_EQ(*y, Tensor::Of<float>({1, 1, 2}, {2, 3}));
+  EXPECT_TRUE(Fails(import(0), kUnsupported, "'spatial' of 0"));
+}
+
 TEST(Import, SaysWhatAFileIsInstead) {
   const std::string model = ParseModel(kScaleAndShift).SerializeAsString();
   EXPECT_TRUE(Fails(ImportOnnxBytes(model.substr(0, model.size() / 2)), kInvalid, "cut short"));
