@@ -8,7 +8,11 @@ namespace octavo {
 
 void SetKernelThreads(int threads) { omp_set_num_threads(threads); }
 
-int KernelThreads() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
+int KernelThreads() { return InParallelLoop() ? 1 : omp_get_max_threads(); }
+
+bool InParallelLoop() { return omp_get_level() > 0; }
+
+int KernelThreadIndex() { return omp_get_thread_num(); }
 
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> body) {
   const int64_t slices = std::min<int64_t>(KernelThreads(), count / std::max<int64_t>(grain, 1));

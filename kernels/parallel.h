@@ -11,6 +11,10 @@ namespace octavo {
 void SetKernelThreads(int threads);
 int KernelThreads();
 
+bool InParallelLoop();
+// Which of the team this thread is, and 0 outside a parallel loop.
+int KernelThreadIndex();
+
 // Calls body(begin, end) on at most one slice of [0, count) per thread, each of about `grain`
 // items or more. Inside another parallel loop it runs on the calling thread alone.
 void ParallelFor(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> body);

@@ -2,6 +2,7 @@
 
 #include "graph/weight_cache.h"
 #include "kernels/aligned_buffer.h"
+#include "kernels/workspace.h"
 
 namespace octavo {
 
@@ -45,7 +46,8 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Op& op, const Operands& input
   WeightCache weights;
   ABSL_ASSIGN_OR_RETURN(const Kernel kernel, op.Compile({inputs, outputs, order, &weights}));
   const AlignedBuffer scratch(kernel.scratch_bytes);
-  ABSL_RETURN_IF_ERROR(kernel.run({input_data, output_data, scratch.data()}));
+  Workspace workspace;
+  ABSL_RETURN_IF_ERROR(kernel.run({input_data, output_data, scratch.data(), &workspace}));
   return results;
 }
 

@@ -87,13 +87,14 @@ void Executor::RunStep(const Step& step, std::span<Call> calls) {
   }
 }
 
-RunArgs Executor::Bind(const Step& step, size_t request, void** pointers) const {
+RunArgs Executor::Bind(const Step& step, size_t request, void** pointers) {
   void** next = pointers;
   for (const Buffer& buffer : step.inputs) *next++ = Locate(buffer, request);
   for (const Buffer& buffer : step.outputs) *next++ = Locate(buffer, request);
   return {{pointers, step.inputs.size()},
           {pointers + step.inputs.size(), step.outputs.size()},
-          scratch_.data()};
+          scratch_.data(),
+          &workspace_};
 }
 
 absl::Status Executor::RunKernel(const Step& step, size_t request) {

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "graph/plan/plan.h"
 #include "kernels/aligned_buffer.h"
+#include "kernels/workspace.h"
 
 namespace octavo {
 
@@ -35,13 +36,14 @@ class Executor {
  private:
   void RunBatch(const Plan& plan, std::span<Call> calls, std::span<double> step_seconds);
   void RunStep(const Step& step, std::span<Call> calls);
-  RunArgs Bind(const Step& step, size_t request, void** pointers) const;
+  RunArgs Bind(const Step& step, size_t request, void** pointers);
   absl::Status RunKernel(const Step& step, size_t request);
   absl::Status RunTogether(const Step& step, size_t requests);
   std::byte* Locate(const Buffer& buffer, size_t request) const;
 
   AlignedBuffer arena_;
   AlignedBuffer scratch_;
+  Workspace workspace_;
   size_t batch_size_ = 1;
   std::vector<void*> pointers_;
   std::vector<MergingKernel::Part> parts_;
