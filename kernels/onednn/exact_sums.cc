@@ -121,7 +121,7 @@ bool ExactSums::UsesDots(const ProductShape& shape, const PackedWeights* weights
                          : cpu::SuitsDots(shape);
   if (method_ != SumMethod::kFastest) return suits && method_ == SumMethod::kDots;
   // Only oneDNN uses AMX, which does nothing for a depthwise layer.
-  return suits && DetectIsa().has_dots && (shape.IsDepthwise() || !DetectIsa().has_amx);
+  return suits && DetectIsa().runs_own_vnni && (shape.IsDepthwise() || !DetectIsa().has_amx);
 }
 
 bool ExactSums::UsesOwnDepthwise(const ProductShape& tile, const PackedWeights* weights) const {
@@ -182,7 +182,7 @@ bool ExactSums::TrySparseRow(const ProductShape& tile, const uint8_t* input,
                              int32_t* sums) const {
   const bool is_forced = method_ == SumMethod::kSparseRow;
   // Smaller weights stay in cache, and shorter rows are too brief a stream.
-  const bool may_gain = method_ == SumMethod::kFastest && DetectIsa().has_dots &&
+  const bool may_gain = method_ == SumMethod::kFastest && DetectIsa().runs_own_vnni &&
                         tile.depth() * tile.channels() >= 1 << 20 && tile.channels() >= 512;
   if (!(is_forced || may_gain) || !cpu::SuitsSparseRow(tile)) return false;
   const std::optional<uint8_t> floor = cpu::SparseRowProduct(

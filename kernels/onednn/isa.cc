@@ -74,14 +74,15 @@ Isa Probe() {
   const Level& level = *std::ranges::find_if(kLevels, [&](const Level& candidate) {
     return (static_cast<unsigned>(candidate.isa) & ~effective) == 0;
   });
-  cpu::LimitVectorWidth(level.vector_bits, level.vnni);
+  cpu::CapVectors(level.vector_bits, level.vnni);
   const dnnl::version_t& version = *dnnl::version();
   return {.name = std::string(level.name),
           .cpu_model = CpuModel(),
           .onednn_version = absl::StrCat(version.major, ".", version.minor, ".", version.patch),
+          .vectors = std::string(cpu::VectorTarget()),
           .vector_bits = level.vector_bits,
           .saturates = !level.vnni || ProbeSaturates(),
-          .has_dots = cpu::UsesVnni(),
+          .runs_own_vnni = cpu::UsesVnni(),
           .has_amx = level.isa == dnnl::cpu_isa::avx512_core_amx};
 }
 

@@ -10,11 +10,13 @@ struct Isa {
   std::string name;
   std::string cpu_model;
   std::string onednn_version;
+  // The form that our own loops take; see cpu::VectorTarget.
+  std::string vectors;
   int vector_bits = 128;
   // Whether oneDNN adds neighbouring products in saturating int16, as it does without VNNI.
   bool saturates = true;
   // Whether our own VNNI kernels run natively.
-  bool has_dots = false;
+  bool runs_own_vnni = false;
   bool has_amx = false;
 };
 

@@ -52,7 +52,7 @@ std::string FormatBanner(const ServeOptions& options, const Ports& ports,
   };
   const onednn::Isa& isa = onednn::DetectIsa();
   const int threads = options.load.kernel_threads;
-  add("CPU", absl::StrCat(isa.cpu_model, ", using ", isa.name));
+  add("CPU", absl::StrCat(isa.cpu_model, ", using ", isa.name, " (vectors: ", isa.vectors, ")"));
   add("Workers", absl::StrCat(options.scheduling.workers, ", each with ", threads,
                               threads == 1 ? " thread" : " threads"));
   if (models.empty()) add("Models", "none yet; add one as <repository>/<model>/1/model.onnx");

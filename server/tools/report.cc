@@ -17,6 +17,7 @@ Json StartReport(const WorkloadOptions& options, const Workload& workload) {
   return {{"model", options.model.string()},
           {"cpu", isa.cpu_model},
           {"isa", isa.name},
+          {"vectors", isa.vectors},
           {"inputs", inputs}};
 }
 

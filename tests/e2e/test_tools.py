@@ -137,6 +137,12 @@ def test_explain_describes_integer_products(save):
     assert " Q/DQ\n" in succeed("explain", model)
 
 
+def test_explain_names_the_vectors_that_a_cap_leaves(save):
+    result = run_octavo("explain", save(dense()), "--json", ONEDNN_MAX_CPU_ISA="SSE41")
+    report = json.loads(result.stdout)
+    assert (report["isa"], report["vectors"]) == ("SSE41", "SSE2")
+
+
 def test_explain_says_why_a_product_stays_in_float(save):
     assert "is not quantized" in succeed("explain", save(graphs.slow()))
 

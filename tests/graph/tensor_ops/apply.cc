@@ -54,6 +54,7 @@ void VectorWidthTest::SetUp() {
   // Detection sets the width too, the first time.
   onednn::DetectIsa();
   cpu::LimitVectorWidth(GetParam());
+  if (cpu::VectorBits() < GetParam()) GTEST_SKIP() << "This CPU lacks such vectors";
 }
 
 void VectorWidthTest::TearDown() { cpu::LimitVectorWidth(512); }

@@ -21,8 +21,11 @@ constexpr int32_t kMax = std::numeric_limits<int32_t>::max();
 
 class ArithmeticTest : public ::testing::TestWithParam<int> {
  protected:
-  ArithmeticTest() { LimitVectorWidth(GetParam()); }
-  ~ArithmeticTest() override { LimitVectorWidth(512); }
+  void SetUp() override {
+    LimitVectorWidth(GetParam());
+    if (VectorBits() < GetParam()) GTEST_SKIP() << "This CPU lacks such vectors";
+  }
+  void TearDown() override { LimitVectorWidth(512); }
 
   int32_t AnyInt32() {
     if (random_.OneIn(4)) return random_.Pick({kMin, kMax, 0, -1});
