@@ -16,11 +16,11 @@ struct PastLimit : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// No exception may leave a parallel loop.
-absl::Status Guarded(absl::FunctionRef<absl::Status(int64_t, int64_t)> body, int64_t begin,
-                     int64_t end) {
+}  // namespace
+
+absl::Status CatchFailures(absl::FunctionRef<absl::Status()> work) {
   try {
-    return body(begin, end);
+    return work();
   } catch (const PastLimit& error) {
     return absl::ResourceExhaustedError(error.what());
   } catch (const std::bad_alloc&) {
@@ -29,8 +29,6 @@ absl::Status Guarded(absl::FunctionRef<absl::Status(int64_t, int64_t)> body, int
     return absl::InternalError(error.what());
   }
 }
-
-}  // namespace
 
 void Workspace::set_limit(size_t limit) {
   limit_ = limit;
@@ -43,7 +41,8 @@ void Workspace::Release() {
 
 absl::Status Workspace::ParallelFor(int64_t count, int64_t grain,
                                     absl::FunctionRef<absl::Status(int64_t, int64_t)> body) {
-  if (InParallelLoop()) return count > 0 ? Guarded(body, 0, count) : absl::OkStatus();
+  if (InParallelLoop())
+    return count > 0 ? CatchFailures([&] { return body(0, count); }) : absl::OkStatus();
   // A loop within another finds its stacks there already.
   if (std::cmp_less(stacks_.size(), KernelThreads())) stacks_.resize(KernelThreads());
   const bool has_leftovers = bytes() > 0 && stacks_.front().taken == 0;
@@ -59,7 +58,8 @@ absl::Status Workspace::RunSlices(int64_t count, int64_t grain,
   absl::Status status;
   int64_t failed_at = count;
   octavo::ParallelFor(count, grain, [&](int64_t begin, int64_t end) {
-    absl::Status result = Guarded(body, begin, end);
+    // No exception may leave a parallel loop.
+    absl::Status result = CatchFailures([&] { return body(begin, end); });
     if (result.ok()) return;
     const absl::MutexLock lock(mutex);
     if (begin > failed_at) return;

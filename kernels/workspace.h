@@ -21,6 +21,9 @@
 
 namespace octavo {
 
+// Turns an exception into a status: RESOURCE_EXHAUSTED if it is for want of memory.
+absl::Status CatchFailures(absl::FunctionRef<absl::Status()> work);
+
 // Belongs to one thread and its team.
 class Workspace {
  public:
