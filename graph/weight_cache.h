@@ -27,8 +27,18 @@
 
 namespace octavo {
 
+namespace product {
+struct SumKernel;
+}
+
 class WeightCache {
  public:
+  explicit WeightCache(const product::SumKernel* forced_kernel = nullptr)
+      : forced_kernel_(forced_kernel) {}
+
+  // What integer weights are to be packed for; see ProgramOptions.
+  const product::SumKernel* forced_kernel() const { return forced_kernel_; }
+
   template <typename Recipe>
   using ResultOf = decltype(std::declval<const Recipe&>().Make())::value_type;
 
@@ -72,6 +82,7 @@ class WeightCache {
   std::shared_ptr<const Entry> FindLocked(size_t hash, const Entry& wanted) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const product::SumKernel* forced_kernel_;
   absl::Mutex mutex_;
   std::multimap<size_t, std::weak_ptr<const Entry>> entries_ ABSL_GUARDED_BY(mutex_);
   size_t sweep_at_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -10,6 +10,8 @@
 
 namespace octavo {
 
+class Stop;
+
 // The input is [batch, position..., input_channels()] and the output [batch, position...,
 // channels()].
 struct ProductShape {
@@ -49,6 +51,8 @@ struct ProductOperands {
   std::span<const float> bias;
   const void* residual = nullptr;
   void* output = nullptr;
+  // May be null.
+  const Stop* stop = nullptr;
 };
 
 // Item `index` of `count`, from a parameter that is omitted or gives one value to each equal run.

@@ -46,6 +46,7 @@ struct Program::State {
       : graph(std::move(folded)),
         options(options),
         plan_time(FindPlanTimeValues(graph)),
+        weights(options.forced_kernel),
         plans(options.max_plans) {}
 
   const Graph graph;

@@ -4,6 +4,10 @@
 
 namespace octavo {
 
+namespace product {
+struct SumKernel;
+}
+
 struct ProgramOptions {
   // Off, the graph runs as written: dequantize, float operator, quantize.
   bool fuse = true;
@@ -16,6 +20,8 @@ struct ProgramOptions {
   size_t max_output_bytes = size_t{1} << 30;
   // The working memory of one batch.
   size_t max_arena_bytes = size_t{4} << 30;
+  // For measurements: integer products run on this kernel wherever it can sum them.
+  const product::SumKernel* forced_kernel = nullptr;
 };
 
 }  // namespace octavo

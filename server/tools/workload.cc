@@ -163,8 +163,10 @@ absl::StatusOr<Workload> LoadWorkload(const WorkloadOptions& options) {
   const Progress progress("Loading");
   ABSL_ASSIGN_OR_RETURN(Graph graph, ImportOnnxFile(options.model));
   Workload workload;
-  ABSL_ASSIGN_OR_RETURN(workload.program,
-                        Program::Create(std::move(graph), {.fuse = !options.unfused}));
+  ABSL_ASSIGN_OR_RETURN(
+      workload.program,
+      Program::Create(std::move(graph),
+                      {.fuse = !options.unfused, .forced_kernel = options.forced_kernel}));
   const std::vector<Port>& ports = workload.program->inputs();
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::optional<Tensor>> given,
                         ReadNamedTensors(options.inputs, ports, "input"));

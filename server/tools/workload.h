@@ -22,6 +22,8 @@ struct WorkloadOptions {
   // Whether an input with no file gets made-up data, or is an error.
   bool makes_up_inputs = true;
   bool unfused = false;
+  // As in ProgramOptions.
+  const product::SumKernel* forced_kernel = nullptr;
 };
 
 struct Workload {
