@@ -7,13 +7,18 @@ REPOSITORY = CACHE / "models"
 
 HUB_NAMES = {
     "resnet50": "timm/resnet50.a1_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
     "resnet18-torch": "timm/resnet18.a1_in1k",
     "vit": "google/vit-base-patch16-224",
     "minilm": "Xenova/all-MiniLM-L6-v2",
     "distilbert": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "gpt2-step": "distilbert/distilgpt2",
+    "wav2vec2": "facebook/wav2vec2-base-960h",
 }
 VIT_MEAN = VIT_STD = (0.5, 0.5, 0.5)
 MLP_WIDTH = 4096
+GPT2_LAYERS, GPT2_HEADS, GPT2_HEAD_WIDTH = 6, 12, 64
+GPT2_CACHE = [f"{layer}.{half}" for layer in range(GPT2_LAYERS) for half in ("key", "value")]
 
 
 def quantized_path(name: str) -> Path:

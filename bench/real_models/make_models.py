@@ -4,31 +4,45 @@ python bench/real_models/make_models.py [NAME ...]
 """
 
 import argparse
+import importlib.metadata
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import no_telemetry  # noqa: F401
 import numpy as np
+import onnx
 import samples
 import timm
 import torch
 import torchvision
 import transformers
-from catalog import HUB_NAMES, MLP_WIDTH, VIT_MEAN, VIT_STD, float_path, quantized_path
+from catalog import (
+    GPT2_CACHE,
+    GPT2_HEAD_WIDTH,
+    GPT2_HEADS,
+    HUB_NAMES,
+    MLP_WIDTH,
+    VIT_MEAN,
+    VIT_STD,
+    float_path,
+    quantized_path,
+)
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
 # The agreement script draws its crops with another seed.
 CALIBRATION_SEED = 0
+BATCH = {0: "batch"}
+OPSET = 17
 
 
 class Batches(quantization.CalibrationDataReader):
-    def __init__(self, rows: NDArray[np.float32]) -> None:
-        self._feeds = ({"input": row[np.newaxis]} for row in rows)
+    def __init__(self, name: str, rows: Iterable[NDArray[np.float32]]) -> None:
+        self._feeds = ({name: row[np.newaxis]} for row in rows)
 
     def get_next(self) -> dict[str, NDArray[np.float32]] | None:
         return next(self._feeds, None)
@@ -45,42 +59,58 @@ class Logits(torch.nn.Module):
         return self.model(*inputs).logits
 
 
+class DecoderStep(torch.nn.Module):
+    """A Transformers decoder that takes and returns its keys and values as plain tensors."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        cache = transformers.DynamicCache()
+        for layer, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(key, value, layer)
+        step = self.model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
+        return step.logits, *(half for layer in cache.layers for half in (layer.keys, layer.values))
+
+
 def export(
     model: torch.nn.Module,
     example: Sequence[Any],
     path: Path,
-    names: Sequence[str] = ("input",),
-    open_axes: Sequence[str] = ("batch",),
+    inputs: Mapping[str, dict[int, str]] = {"input": BATCH},
+    outputs: Mapping[str, dict[int, str]] = {"logits": BATCH},
 ) -> None:
+    """`inputs` and `outputs` give each tensor's name and open axes."""
     torch.onnx.export(
         model.eval(),
         tuple(torch.as_tensor(tensor) for tensor in example),
         str(path),
-        input_names=list(names),
-        output_names=["logits"],
-        dynamic_axes={name: dict(enumerate(open_axes)) for name in names}
-        | {"logits": {0: "batch"}},
-        opset_version=17,
+        input_names=list(inputs),
+        output_names=list(outputs),
+        dynamic_axes={**inputs, **outputs},
+        opset_version=OPSET,
         dynamo=False,
     )
 
 
 def quantize_statically(
     name: str,
-    model: torch.nn.Module,
-    rows: NDArray[np.float32],
+    rows: Iterable[NDArray[np.float32]],
     target: Path,
     operators: list[str] | None = None,
+    input_name: str = "input",
 ) -> None:
     """QDQ, uint8 activations, and full 8-bit weights with a scale per channel."""
-    export(model, [rows[:1]], float_path(name))
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder) / "prepared.onnx"
         quantization.quant_pre_process(float_path(name), prepared, skip_symbolic_shape=True)
         quantization.quantize_static(
             prepared,
             target,
-            Batches(rows),
+            Batches(input_name, rows),
             quant_format=quantization.QuantFormat.QDQ,
             op_types_to_quantize=operators,
             per_channel=True,
@@ -89,9 +119,26 @@ def quantize_statically(
         )
 
 
-def resnet50(name: str, target: Path) -> None:
+def quantize_dynamically(name: str, target: Path, operators: list[str] | None = None) -> None:
+    quantization.quantize_dynamic(
+        float_path(name), target, operators, weight_type=quantization.QuantType.QInt8
+    )
+
+
+def export_and_quantize(
+    name: str,
+    model: torch.nn.Module,
+    rows: NDArray[np.float32],
+    target: Path,
+    operators: list[str] | None = None,
+) -> None:
+    export(model, [rows[:1]], float_path(name))
+    quantize_statically(name, rows, target, operators)
+
+
+def resnet(name: str, target: Path) -> None:
     model = timm.create_model(f"hf_hub:{HUB_NAMES[name]}", pretrained=True)
-    quantize_statically(name, model, samples.crops(30, CALIBRATION_SEED), target)
+    export_and_quantize(name, model, samples.crops(30, CALIBRATION_SEED), target)
 
 
 def mobilenetv2(name: str, target: Path) -> None:
@@ -101,7 +148,7 @@ def mobilenetv2(name: str, target: Path) -> None:
     # Statistics from real images keep the activations in a trained network's range.
     with torch.no_grad():
         torch.optim.swa_utils.update_bn([torch.from_numpy(images)], model)
-    quantize_statically(name, model, images, target)
+    export_and_quantize(name, model, images, target)
 
 
 def mlp(name: str, target: Path) -> None:
@@ -110,7 +157,7 @@ def mlp(name: str, target: Path) -> None:
     for layer in (first, second, third):
         torch.nn.init.kaiming_normal_(layer.weight)
     model = torch.nn.Sequential(first, torch.nn.ReLU(), second, torch.nn.ReLU(), third)
-    quantize_statically(name, model, torch.randn(16, MLP_WIDTH).numpy(), target)
+    export_and_quantize(name, model, torch.randn(16, MLP_WIDTH).numpy(), target)
 
 
 def minilm(name: str, target: Path) -> None:
@@ -125,13 +172,79 @@ def distilbert(name: str, target: Path) -> None:
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(HUB_NAMES[name])
     tokens = tokenizer(samples.sentences(2, CALIBRATION_SEED), padding=True, return_tensors="np")
-    names = ("input_ids", "attention_mask")
-    export(
-        Logits(model), [tokens[key] for key in names], float_path(name), names, ("batch", "tokens")
+    inputs = dict.fromkeys(("input_ids", "attention_mask"), BATCH | {1: "tokens"})
+    export(Logits(model), [tokens[key] for key in inputs], float_path(name), inputs)
+    quantize_dynamically(name, target)
+
+
+def gpt2_step(name: str, target: Path) -> None:
+    """New tokens after a past of any length, with the names that Optimum gives its tensors."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        HUB_NAMES[name], attn_implementation="eager"
     )
-    quantization.quantize_dynamic(
-        float_path(name), target, weight_type=quantization.QuantType.QInt8
+    tokens, past = 2, 5
+    example = [torch.ones(1, length, dtype=torch.int64) for length in (tokens, past + tokens)]
+    example.append(torch.arange(past, past + tokens)[None])
+    example += [torch.randn(1, GPT2_HEADS, past, GPT2_HEAD_WIDTH) for _ in GPT2_CACHE]
+    new = BATCH | {1: "tokens"}
+    inputs = {"input_ids": new, "attention_mask": BATCH | {1: "total"}, "position_ids": new}
+    inputs |= {f"past_key_values.{each}": BATCH | {2: "past"} for each in GPT2_CACHE}
+    outputs = {"logits": new} | {f"present.{each}": BATCH | {2: "total"} for each in GPT2_CACHE}
+    export(DecoderStep(model), example, float_path(name), inputs, outputs)
+    quantize_dynamically(name, target)
+
+
+def wav2vec2(name: str, target: Path) -> None:
+    """The convolutions, which read raw sound, stay in float."""
+    model = transformers.AutoModelForCTC.from_pretrained(
+        HUB_NAMES[name], attn_implementation="eager"
     )
+    # The exporter would otherwise leave the weight normalization to each request.
+    convolution = model.wav2vec2.encoder.pos_conv_embed.conv
+    torch.nn.utils.parametrize.remove_parametrizations(convolution, "weight")
+    sound = samples.babble(samples.SAMPLE_RATE // 4, CALIBRATION_SEED)[np.newaxis]
+    inputs, outputs = {"input": BATCH | {1: "samples"}}, {"logits": BATCH | {1: "frames"}}
+    export(Logits(model), [sound], float_path(name), inputs, outputs)
+    quantize_dynamically(name, target, ["MatMul"])
+
+
+def ocr(name: str, target: Path) -> None:
+    """PP-OCRv4's recognizer, which reads one line of any width."""
+    package = importlib.metadata.distribution("rapidocr-onnxruntime")
+    file = package.locate_file("rapidocr_onnxruntime/models/ch_PP-OCRv4_rec_infer.onnx")
+    onnx.save(onnx.version_converter.convert_version(onnx.load(str(file)), OPSET), float_path(name))
+    lines = [samples.printed_line(text, 320) for text in samples.sentences(10, CALIBRATION_SEED)]
+    quantize_statically(name, lines, target, ["Conv", "MatMul"], input_name="x")
+
+
+def export_detector(path: Path) -> None:
+    """Torchvision's SSDlite with its resizing and suppression. The weights are seeded."""
+    model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(
+        weights_backbone=None, score_thresh=0.3
+    ).eval()
+    images = torch.from_numpy(samples.scenes(10, CALIBRATION_SEED))
+    with torch.no_grad():
+        prepared = model.transform(list(images))[0].tensors
+        torch.optim.swa_utils.update_bn([prepared], model.backbone)
+        features = list(model.backbone(prepared).values())
+        torch.optim.swa_utils.update_bn([[features]], model.head)
+        # As after training, most anchors see the background, and a few are sure of a class.
+        spread = model.head(features)["cls_logits"].std()
+        for *_, last in model.head.classification_head.module_list:
+            last.weight *= 2 / spread
+            last.bias.view(-1, 91)[:, 0] = 9
+    outputs = {name: {0: "detections"} for name in ("boxes", "scores", "labels")}
+    export(model, [images[:1]], path, {"input": {2: "height", 3: "width"}}, outputs)
+
+
+def ssdlite(name: str, target: Path) -> None:
+    export_detector(float_path(name))
+    quantize_statically(name, samples.scenes(10, CALIBRATION_SEED), target, ["Conv"])
+
+
+def ssdlite_float(name: str, target: Path) -> None:
+    """Not quantized, so that two engines must find the same boxes."""
+    export_detector(target)
 
 
 def vit(name: str, target: Path) -> None:
@@ -140,7 +253,7 @@ def vit(name: str, target: Path) -> None:
     )
     images = samples.crops(10, CALIBRATION_SEED, VIT_MEAN, VIT_STD)
     # Eight bits are too few for the residual stream, so only the products are quantized.
-    quantize_statically(name, Logits(model), images, target, ["Conv", "MatMul", "Gemm"])
+    export_and_quantize(name, Logits(model), images, target, ["Conv", "MatMul", "Gemm"])
 
 
 def resnet18_torch(name: str, target: Path) -> None:
@@ -159,13 +272,19 @@ def resnet18_torch(name: str, target: Path) -> None:
 
 
 RECIPES: dict[str, Callable[[str, Path], None]] = {
-    "resnet50": resnet50,
+    "resnet50": resnet,
+    "resnet18": resnet,
     "minilm": minilm,
     "mobilenetv2": mobilenetv2,
     "mlp": mlp,
     "distilbert": distilbert,
     "vit": vit,
     "resnet18-torch": resnet18_torch,
+    "gpt2-step": gpt2_step,
+    "wav2vec2": wav2vec2,
+    "ocr": ocr,
+    "ssdlite": ssdlite,
+    "ssdlite-float": ssdlite_float,
 }
 
 

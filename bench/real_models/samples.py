@@ -1,15 +1,18 @@
-"""Real photographs and sentences that come with the installed packages."""
+"""Photographs and sentences that come with the installed packages, printed lines, and sound."""
 
+import functools
 import re
 from pydoc_data.topics import topics
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 from sklearn.datasets import load_sample_images
 
 IMAGE_SIZE = 224
+LINE_HEIGHT = 48
+SAMPLE_RATE = 16_000
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -40,9 +43,43 @@ def crops(
     return ((np.stack(images) / 255 - mean) / std).transpose(0, 3, 1, 2).astype(np.float32, "C")
 
 
+@functools.cache
+def _all_sentences() -> list[str]:
+    text = " ".join(" ".join(topics.values()).split())
+    return sorted(set(re.findall(r"(?<=\. )[A-Z][A-Za-z ,;'-]{30,300}\.", text)))
+
+
 def sentences(count: int, seed: int) -> list[str]:
     """Sentences of plain prose from the Python language reference."""
-    text = " ".join(" ".join(topics.values()).split())
-    found = sorted(set(re.findall(r"(?<=\. )[A-Z][A-Za-z ,;'-]{30,300}\.", text)))
+    found = _all_sentences()
     chosen = np.random.default_rng(seed).choice(len(found), count, replace=False)
     return [found[index] for index in chosen]
+
+
+def scenes(count: int, seed: int) -> NDArray[np.float32]:
+    """Crops with values from 0 to 1, for a model that normalizes them itself."""
+    return crops(count, seed, (0, 0, 0), (1, 1, 1))
+
+
+def printed_line(text: str, width: int) -> NDArray[np.float32]:
+    """As much of the text as fits, black on white, as [3, 48, width] with values from -1 to 1."""
+    line = Image.new("RGB", (width, LINE_HEIGHT), "white")
+    ImageDraw.Draw(line).text((4, 4), text, "black", ImageFont.load_default(32))
+    return (np.asarray(line) / 127.5 - 1).transpose(2, 0, 1).astype(np.float32, "C")
+
+
+def babble(length: int, seed: int) -> NDArray[np.float32]:
+    """Synthetic vowels of unit variance: a voice's harmonics under two gliding formants."""
+    random = np.random.default_rng(seed)
+    seconds = np.arange(length) / SAMPLE_RATE
+    knots = np.arange(0, seconds[-1] + 0.2, 0.1)
+
+    def glide(low: float, high: float) -> NDArray[np.float64]:
+        return np.interp(seconds, knots, random.uniform(low, high, len(knots)))
+
+    pitch, formants = glide(100, 160), (glide(300, 800), glide(900, 2300))
+    harmonics = np.arange(1, 30)[:, np.newaxis]
+    gains = sum(1 / (1 + ((harmonics * pitch - formant) / 80) ** 2) for formant in formants)
+    voice = (gains * np.sin(2 * np.pi * harmonics * pitch.cumsum() / SAMPLE_RATE)).sum(0)
+    sound = voice * glide(-0.3, 1).clip(0) + 0.01 * random.standard_normal(length)
+    return (sound / sound.std()).astype(np.float32)
