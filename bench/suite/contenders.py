@@ -18,7 +18,7 @@ import psutil
 import tritonclient.grpc as triton
 from cases import SERVED_NAME, Case
 from google.protobuf import text_format
-from harness import PATIENCE_S, Server, eventually
+from harness import BINARY, PATIENCE_S, Server, eventually
 from installs import PEER_FILES, peer_environment
 from oracle import Tensors
 from tritonclient.grpc import model_config_pb2
@@ -27,6 +27,11 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 LOOPBACK = "127.0.0.1"
 # MLServer does not batch without a wait. A full batch, or a backlog, does not wait.
 MLSERVER_BATCH_WAIT_S = 0.001
+
+
+def cpu_clock(pid: int) -> float:
+    """Reads the clock that clock_getcpuclockid(3) names, as /proc counts in 10 ms."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 @dataclass
@@ -42,8 +47,7 @@ class Running:
         return [self.process, *self.process.children(recursive=True)]
 
     def cpu_seconds(self) -> float:
-        """Reads the clocks that clock_getcpuclockid(3) names, as /proc counts in 10 ms."""
-        return sum(time.clock_gettime(~each.pid << 3 | 2) for each in self.processes())
+        return sum(cpu_clock(each.pid) for each in self.processes())
 
     def resident_mb(self) -> float:
         return sum(each.memory_info().rss for each in self.processes()) / 1e6
@@ -54,12 +58,14 @@ class Running:
 
 
 @contextlib.contextmanager
-def octavo(path: Path, *flags: object, names: Sequence[str] = (SERVED_NAME,)) -> Iterator[Running]:
+def octavo(
+    path: Path, *flags: object, names: Sequence[str] = (SERVED_NAME,), binary: Path = BINARY
+) -> Iterator[Running]:
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
             Path(folder, name, "1").mkdir(parents=True)
             Path(folder, name, "1/model.onnx").symlink_to(path)
-        with Server(Path(folder), "--strict", *flags) as server:
+        with Server(Path(folder), "--strict", *flags, binary=binary) as server:
             eventually(lambda: all(server.client.is_model_ready(name) for name in names))
             yield Running("octavo", server.grpc, server.client, psutil.Process(server.process.pid))
 

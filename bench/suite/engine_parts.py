@@ -12,40 +12,55 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 import engines
-from cases import CPUS, Row, load_case, pinned, relative_error, take_turns
+import paired
+from cases import CPUS, MODELS, SYNTHETIC_MODELS, Row, load_case, pinned, relative_error
 from harness import BINARY
 
 TURN_S = 0.15
-# A turn has at least four runs, so a large batch of these takes seconds.
-SLOW_MODELS = ("resnet50", "minilm:128")
+# Lone requests take many short turns, and each round has about this long for one engine.
+LONE_TURN_S, LONE_ROUND_S = 0.03, 1.2
+LEAST_LONE_TURNS = 5
+# Idle threads of an engine spin for a while, and would take the next contender's cores.
+SETTLE_S = 0.3
 CORRECTED_MODELS = ("resnet50", "minilm:16", "minilm:128")
-# Rounding differences grow through a quantized network, but not this far.
-LARGEST_ERROR = 0.15
 
 
 def _rounds(model: str, batch: int, options: Namespace) -> int:
-    return options.rounds if batch > 1 and model in SLOW_MODELS else 2 * options.rounds - 1
+    """A turn of `octavo bench` has at least four runs, which take seconds for a large batch."""
+    quick = batch == 1 or model in ("mobilenetv2", "minilm:16", *SYNTHETIC_MODELS)
+    return 2 * options.rounds - 1 if quick else options.rounds
 
 
 def _settled(turn: Callable[[float], float], seconds: float, threads: int) -> float:
-    time.sleep(engines.SETTLE_S if threads > 1 else 0)
+    time.sleep(SETTLE_S if threads > 1 else 0)
     return turn(seconds)
 
 
 def _race(model: str, batch: int, threads: int, options: Namespace) -> Row:
     case = load_case(model)
-    ours = functools.partial(case.median_ms, batch=batch, threads=threads)
-    field = {"octavo": engines.Contender(case.octavo_answer, ours)} | {
-        name: engines.peer(name, case.path, case.request, batch, threads) for name in engines.PEERS
+    with engines.octavo(case, batch, threads) as ours:
+        case.check(ours.answer)
+        field = {"octavo": ours}
+        field |= {name: engines.peer(name, case, batch, threads) for name in engines.PEERS}
+        seconds = options.length * (TURN_S if batch > 1 else LONE_TURN_S)
+        turns = {
+            name: functools.partial(_settled, each.milliseconds, seconds, threads)
+            for name, each in field.items()
+        }
+        rounds = _rounds(model, batch, options)
+        if batch == 1:
+            start = time.perf_counter()
+            turns["octavo"]()
+            fitting = int(LONE_ROUND_S * options.length / (time.perf_counter() - start))
+            rounds = options.rounds * max(LEAST_LONE_TURNS, fitting)
+        ms = paired.take_turns(turns, rounds)
+    return {
+        "ms": paired.medians(ms),
+        "ratio": {name: paired.ratio(ms[name], ms["octavo"]) for name in engines.PEERS},
+        "error": {
+            name: relative_error(each.answer, case.reference) for name, each in field.items()
+        },
     }
-    errors = {name: relative_error(each.answer, case.reference) for name, each in field.items()}
-    if not errors["octavo"] <= LARGEST_ERROR:
-        raise RuntimeError(f"Octavo's {model} is {errors['octavo']:.1%} off the reference")
-    turns = {
-        name: functools.partial(_settled, each.milliseconds, TURN_S * options.length, threads)
-        for name, each in field.items()
-    }
-    return {"ms": take_turns(turns, _rounds(model, batch, options)), "error": errors}
 
 
 def against_engines(options: Namespace) -> Iterator[Row]:
@@ -53,19 +68,21 @@ def against_engines(options: Namespace) -> Iterator[Row]:
     spawn = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
         pools = {n: stack.enter_context(ProcessPoolExecutor(1, spawn)) for n in options.threads}
-        for model, threads, batch in itertools.product(options.models, pools, options.batch):
+        for model, threads, batch in itertools.product(
+            options.models or MODELS, pools, options.batch
+        ):
             with pinned(CPUS[-threads:]):
                 race = pools[threads].submit(_race, model, batch, threads, options).result()
             yield {"model": model, "batch": batch, "threads": threads, **race}
 
 
 def exactness(options: Namespace) -> Iterator[Row]:
-    models = [model for model in options.models if model in CORRECTED_MODELS]
+    models = [model for model in options.models or MODELS if model in CORRECTED_MODELS]
     for model, batch in itertools.product(models, options.batch):
         exact = functools.partial(load_case(model).median_ms, TURN_S * options.length, batch=batch)
         turns = {"exact": exact, "uncorrected": functools.partial(exact, "--uncorrected")}
         with pinned(CPUS[-1:]):
-            times = take_turns(turns, _rounds(model, batch, options))
+            times = paired.medians(paired.take_turns(turns, _rounds(model, batch, options)))
         yield {"model": model, "batch": batch, "ms": times}
 
 

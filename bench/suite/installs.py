@@ -12,7 +12,6 @@ from harness import ROOT
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "octavo"
 PEER_FILES = Path(__file__).parent / "peers"
-MODELS = ["resnet50", "mobilenetv2", "minilm", "mlp"]
 
 
 def environment(name: str, requirements: Path) -> Path:
@@ -30,7 +29,7 @@ def peer_environment(name: str) -> Path:
     return environment(name, PEER_FILES / f"{name}.txt")
 
 
-def make_models(names: Iterable[str] = MODELS) -> None:
+def make_models(names: Iterable[str]) -> None:
     """PyTorch is large, so it is installed only if a model is missing."""
     if missing := [name for name in names if not quantized_path(name).exists()]:
         scripts = ROOT / "bench/real_models"

@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from cases import Row
 from matplotlib import rc_context, ticker
 from matplotlib.figure import Figure
-from targets import TITLES, Row, grouped
+from targets import TITLES, grouped
 
 COLUMNS = 3
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = {
     "octavo": "#0072b2",
     "onnxruntime": "#e69f00",
-    "onnxruntime-precise": "#cc79a7",
     "openvino": "#009e73",
     "triton": "#009e73",
     "mlserver": "#e69f00",
@@ -63,16 +64,18 @@ def latency_against_throughput(rows: list[Row], path: Path) -> None:
     _save(figure, path)
 
 
-def time_per_model(rows: list[Row], path: Path) -> None:
-    figure, panels = _panels(rows)
-    for axes, group in panels:
-        names = list(group[0]["ms"])
-        width = 0.8 / len(names)
-        for index, name in enumerate(names):
-            places = [place - 0.4 + (index + 0.5) * width for place in range(len(group))]
-            times = [row["ms"][name] / row["batch"] for row in group]
-            axes.bar(places, times, width, color=COLOURS[name], label=TITLES[name])
-        axes.set_xticks(range(len(group)), [f"{row['batch']} / {row['threads']}" for row in group])
-    figure.supxlabel("Batch / threads", size="medium")
-    figure.supylabel("Milliseconds per request (lower is better)", size="medium")
+def speedups(rows: list[Row], path: Path) -> None:
+    """For rows of one batch size and thread count. A whisker spans the quartiles."""
+    figure = Figure(figsize=(8, 0.42 * len(rows) + 1.3), layout="constrained")
+    axes = figure.add_subplot()
+    for offset, peer in ((-0.2, "onnxruntime"), (0.2, "openvino")):
+        low, median, high = np.transpose([row["ratio"][peer] for row in rows])
+        style = {"color": COLOURS[peer], "label": TITLES[peer]}
+        whiskers = [median - low, high - median]
+        axes.barh(np.arange(len(rows)) + offset, median, 0.38, xerr=whiskers, **style)
+    axes.axvline(1, color=COLOURS["octavo"], label=TITLES["octavo"])
+    axes.set_yticks(range(len(rows)), [TITLES[row["model"]] for row in rows])
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("Time over Octavo's (longer is slower)")
     _save(figure, path)

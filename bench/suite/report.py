@@ -4,10 +4,13 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import manual_tables
+import paired
 import plots
 import targets
+from cases import Row
 from tables import number, table
-from targets import TITLES, Row
+from targets import TITLES
 
 
 def brief(row: Row) -> str:
@@ -17,7 +20,7 @@ def brief(row: Row) -> str:
 def _engine_cells(row: Row) -> Row:
     cells = {"Model": TITLES[row["model"]], "Batch": row["batch"], "Threads": row["threads"]}
     for name, ms in row["ms"].items():
-        ratio = "" if name == "octavo" else f" ({targets.speedup(row, name):.2f}x)"
+        ratio = "" if name == "octavo" else f"; {paired.describe(row['ratio'][name])}"
         cells[TITLES[name]] = number(ms) + ratio
     return cells | {"Error of each": " / ".join(f"{each:.1%}" for each in row["error"].values())}
 
@@ -71,11 +74,23 @@ def _scaling_cells(row: Row) -> Row:
     return {"Growth": row["growth"], "Seconds": seconds, "MB": mb}
 
 
+def _comparison_cells(row: Row) -> Row:
+    return {
+        "Model": TITLES[row["model"]],
+        "Clients": row["clients"],
+        "Before": row["cpu_ms"]["before"],
+        "After": row["cpu_ms"]["after"],
+        "Before over after": paired.describe(row["ratio"]),
+        "Replies with equal bytes": f"{row['equal']} of {row['compared']}",
+        "Distance": f"{row['distance']:.2%}",
+    }
+
+
 SECTIONS: dict[str, tuple[str, str, Callable[[Row], Row]]] = {
     "engines": (
         "Engines",
-        "Milliseconds per batch, and a peer's time over Octavo's. An error is the distance from "
-        "onnxruntime's unoptimized answer, relative to its norm.",
+        "Milliseconds per batch, and a peer's time over Octavo's, with its quartiles. An error is "
+        "the distance from onnxruntime's unoptimized answer, relative to its norm.",
         _engine_cells,
     ),
     "exactness": ("Cost of exactness", "Milliseconds per batch, on one thread.", _exactness_cells),
@@ -93,13 +108,11 @@ SECTIONS: dict[str, tuple[str, str, Callable[[Row], Row]]] = {
         "resident size for models.",
         _scaling_cells,
     ),
-}
-PLOTS = {
-    "engines": ("time-per-model.svg", "Time per model", plots.time_per_model),
-    "servers": (
-        "latency-throughput.svg",
-        "Latency against throughput",
-        plots.latency_against_throughput,
+    "compare": (
+        "Against another binary",
+        "Milliseconds of the whole server's CPU per request, on one worker. The distance between "
+        "the two answers is relative to their norm.",
+        _comparison_cells,
     ),
 }
 
@@ -123,7 +136,7 @@ def _provenance(parts: Mapping[str, Row]) -> Iterator[str]:
 
 
 def write(parts: Mapping[str, Row], folder: Path) -> str:
-    """Writes report.md and its plots, and returns the table of targets."""
+    """Writes report.md and its plots, and returns it."""
     rows = {name: part["rows"] for name, part in parts.items()}
     isa = next(iter(parts.values()))["machine"]["isa"]
     verdicts = table(
@@ -131,13 +144,21 @@ def write(parts: Mapping[str, Row], folder: Path) -> str:
         | {"Result": "met" if met else "**missed**"}
         for measure, target, measured, met in targets.judge(rows, isa)
     )
-    blocks = ["# Benchmark", "\n".join(_provenance(parts)), "## Targets", verdicts]
+    blocks = ["# Benchmark", "\n".join(_provenance(parts))]
+    if verdicts:
+        blocks += ["## Targets", verdicts]
     for name, (heading, caption, cells) in SECTIONS.items():
         if rows.get(name):
             blocks += [f"## {heading}", caption, table(map(cells, rows[name]))]
-            if name in PLOTS:
-                file, title, plot = PLOTS[name]
-                plot(rows[name], folder / file)
-                blocks.append(f"![{title}]({file})")
-    (folder / "report.md").write_text("\n\n".join(blocks) + "\n")
-    return verdicts
+    if rows.get("servers"):
+        plots.latency_against_throughput(rows["servers"], folder / "latency-throughput.svg")
+        blocks += ["## Latency against throughput", "![Each server's](latency-throughput.svg)"]
+    if lone := [row for row in rows.get("engines", []) if row["batch"] == row["threads"] == 1]:
+        plots.speedups(lone, folder / "engines.svg")
+        blocks += ["## One request on one thread", manual_tables.engines(lone)]
+        blocks.append("![The peers' time over Octavo's](engines.svg)")
+    if shapes := manual_tables.varying_shapes(rows):
+        blocks += ["## Varying shapes", shapes]
+    text = "\n\n".join(blocks) + "\n"
+    (folder / "report.md").write_text(text)
+    return text

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import contenders
 import numpy as np
-import onnx
-from cases import CPUS, Case, Row, load_case, pinned
+from cases import CPUS, Case, Row, load_case, open_image_size, pinned
 from server_parts import CLIENTS, TURN_S
 from traffic import SERVER_CPUS, check_answers, drive, infer
 
@@ -44,15 +43,6 @@ def start_up(options: Namespace) -> Iterator[Row]:
             infer(server, case.request)
             answered.append(time.perf_counter() - start)
     yield {"ready_s": statistics.median(ready), "first_answer_s": statistics.median(answered)}
-
-
-def _open_image_size(case: Case, folder: Path) -> Case:
-    model = onnx.load(case.path)
-    del model.graph.value_info[:]
-    height, width = model.graph.input[0].type.tensor_type.shape.dim[2:]
-    height.dim_param, width.dim_param = "height", "width"
-    onnx.save(model, folder / "model.onnx")
-    return dataclasses.replace(case, path=folder / "model.onnx")
 
 
 def _with_rows(case: Case, rows: int) -> Case:
@@ -95,7 +85,7 @@ def scaling(options: Namespace) -> Iterator[Row]:
     sizes = (1, GROWTH)
     with pinned(SERVER_CPUS), tempfile.TemporaryDirectory() as folder:
         bare_mb = request_cost(load_case("embedded"))["mb"]
-        any_size = _open_image_size(resnet, Path(folder))
+        any_size = dataclasses.replace(resnet, path=open_image_size(resnet.path, Path(folder)))
         costs = {
             "ResNet-50, batch 1 to 10": [request_cost(_with_rows(resnet, n)) for n in sizes],
             "MiniLM at 16 tokens, batch 16 to 160": [

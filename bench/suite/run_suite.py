@@ -1,4 +1,4 @@
-"""Measures Octavo against its speed targets, and writes JSON, tables and plots.
+"""Measures Octavo against its peers and its speed targets, and writes JSON, tables and plots.
 
 Each part saves PART.json in the output folder. The report covers every part that is saved there.
 """
@@ -14,18 +14,23 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import binary_parts
 import contenders
 import engine_parts
-import engines
 import installs
 import report
 import resource_parts
 import server_parts
-from cases import CPUS, Row, load_case
+import shape_parts
+from cases import CPUS, EMBEDDED, MODELS, Row, call_octavo, load_case
 from harness import ROOT
 
 PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
     "engines": engine_parts.against_engines,
+    "mixed": shape_parts.mixed_lengths,
+    "new-shapes": shape_parts.new_shapes,
+    "shape-memory": shape_parts.shape_memory,
+    "workers": shape_parts.two_workers,
     "exactness": engine_parts.exactness,
     "kernels": engine_parts.kernels,
     "servers": server_parts.against_servers,
@@ -35,6 +40,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Row]]] = {
     "memory": resource_parts.memory,
     "start": resource_parts.start_up,
     "scaling": resource_parts.scaling,
+    "compare": binary_parts.against_before,
 }
 PARTS_WITH_SERVER_PEERS = {"servers", "memory"}
 
@@ -42,17 +48,23 @@ PARTS_WITH_SERVER_PEERS = {"servers", "memory"}
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="by default all")
+    add("--parts", nargs="+", choices=PARTS, help="by default all; compare needs --before")
+    add("--before", type=Path, metavar="BINARY", help="another octavo, to compare with")
     add("--report-only", action="store_true", help="measure nothing")
     add("--output", type=Path, default=ROOT / "build/bench", help="by default build/bench")
     add("--length", type=float, default=1, help="multiplies the duration of each turn")
     add("--rounds", type=int, default=2, help="of turns; quick measures take about twice as many")
-    add("--models", nargs="+", choices=engines.MODELS, default=engines.MODELS)
-    add("--batch", nargs="+", type=int, default=[1, 16], help="of the engines")
+    add("--models", nargs="+", choices=MODELS, help="by default all that suit a part")
+    sized = list(shape_parts.NEW_SIZES)
+    add("--shape-models", nargs="+", choices=sized, default=sized, help="of new-shapes")
+    add("--batch", nargs="+", type=int, default=[1, 16], help="of the engines; clients of compare")
     add("--threads", nargs="+", type=int, default=[1, 2], help="of the engines")
     add("--clients", nargs="+", type=int, default=[1, 8, 32], help="of the servers")
     add("--peers", nargs="*", choices=contenders.PEERS, default=list(contenders.PEERS))
     options = parser.parse_args()
+    options.parts = options.parts or [name for name in PARTS if name != "compare" or options.before]
+    if "compare" in options.parts and not (options.before and options.before.is_file()):
+        parser.error("compare needs --before, with the path of an octavo binary")
     counts = [options.rounds, *options.batch, *options.threads, *options.clients]
     if not min(options.length, *counts) > 0:
         parser.error("lengths and counts must be positive")
@@ -76,7 +88,7 @@ def try_peers(options: argparse.Namespace) -> dict[str, str]:
 
 
 def describe_machine() -> Row:
-    facts = json.loads(engines.call_octavo("explain", engines.EMBEDDED, "--json"))
+    facts = json.loads(call_octavo("explain", EMBEDDED, "--json"))
     versions = [
         f"{each}=={importlib.metadata.version(each)}" for each in ("onnxruntime", "openvino")
     ]
@@ -103,7 +115,6 @@ def run_part(name: str, options: argparse.Namespace) -> Row:
 
 
 def measure(options: argparse.Namespace) -> None:
-    installs.make_models()
     absent = try_peers(options) if PARTS_WITH_SERVER_PEERS & set(options.parts) else {}
     context = {
         "machine": describe_machine(),
@@ -127,7 +138,7 @@ def main() -> None:
     if not parts:
         raise SystemExit(f"{options.output} holds no results")
     print(report.write(parts, options.output))
-    print(f"The full report is {options.output / 'report.md'}", file=sys.stderr)
+    print(f"Saved as {options.output / 'report.md'}", file=sys.stderr)
     if failed := [name for name in options.parts if parts.get(name, {}).get("failure")]:
         raise SystemExit(f"failed: {', '.join(failed)}")
 

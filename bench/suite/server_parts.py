@@ -6,8 +6,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 import contenders
-from cases import Case, Row, load_case, pinned, take_turns
+from cases import SERVED_MODELS, Case, Row, load_case, pinned
 from contenders import Running
+from paired import medians, take_turns
 from traffic import SERVER_CPUS, Turn, check_answers, drive, summarize
 from tritonclient.grpc import service_pb2
 
@@ -62,8 +63,9 @@ def _race(case: Case, options: Namespace) -> Iterator[Row]:
 
 
 def against_servers(options: Namespace) -> Iterator[Row]:
-    for model in options.models:
-        yield from _race(load_case(model), options)
+    for model in options.models or SERVED_MODELS:
+        if model in SERVED_MODELS:
+            yield from _race(load_case(model), options)
 
 
 def _per_second(server: Running, case: Case, seconds: float) -> float:
@@ -82,7 +84,7 @@ def serving_overhead(options: Namespace) -> Iterator[Row]:
             f"engine, batch {batch}": functools.partial(engine, batch) for batch in options.batch
         }
         turns["served"] = functools.partial(_per_second, server, case, seconds)
-        rates = take_turns(turns, options.rounds)
+        rates = medians(take_turns(turns, options.rounds))
     yield {"served": rates.pop("served"), "engine": max(rates.values()), "by_batch": rates}
 
 
@@ -97,7 +99,7 @@ def batching(options: Namespace) -> Iterator[Row]:
         for name, server in (("on", on), ("off", off)):
             check_answers(server, case)
             turns[name] = functools.partial(_per_second, server, case, seconds)
-        rates = take_turns(turns, 2 * options.rounds - 1)
+        rates = medians(take_turns(turns, 2 * options.rounds - 1))
     yield rates
 
 

@@ -4,13 +4,22 @@ import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-Row = dict[str, Any]
+from cases import SYNTHETIC_MODELS, Row
 
 TITLES = {
     "resnet50": "ResNet-50",
+    "resnet18": "ResNet-18",
     "mobilenetv2": "MobileNetV2",
+    "ocr": "OCR recognizer",
+    "ocr:320": "OCR recognizer, 320 pixels",
+    "gpt2-step": "GPT-2 step",
+    "gpt2-step:64": "GPT-2 step, past of 64",
+    "wav2vec2": "wav2vec2",
+    "wav2vec2:16000": "wav2vec2, 1 s",
+    "minilm": "MiniLM",
     "minilm:16": "MiniLM, 16 tokens",
     "minilm:128": "MiniLM, 128 tokens",
+    "minilm:256": "MiniLM, 256 tokens",
     "mlp": "Wide MLP",
     "embedded": "Embedded model",
     "octavo": "Octavo",
@@ -45,11 +54,13 @@ def grouped(rows: list[Row], key: str) -> dict[Any, list[Row]]:
 
 
 def speedup(row: Row, peer: str) -> float:
-    return row["ms"][peer] / row["ms"]["octavo"]
+    return row["ratio"][peer][1]
 
 
-def _mean_speedup(rows: list[Row], peer: str) -> float:
-    return statistics.geometric_mean(speedup(row, peer) for row in rows)
+def mean_speedup(rows: list[Row], peer: str) -> float:
+    """Synthetic models count only if there is no other."""
+    real = [row for row in rows if row["model"] not in SYNTHETIC_MODELS]
+    return statistics.geometric_mean(speedup(row, peer) for row in real or rows)
 
 
 def _worst_speedup(measure: str, target: float, rows: list[Row], peer: str) -> Verdict:
@@ -57,7 +68,7 @@ def _worst_speedup(measure: str, target: float, rows: list[Row], peer: str) -> V
     note = (
         f" at worst ({TITLES[worst['model']]}, batch {worst['batch']}, threads {worst['threads']});"
         f" met in {sum(speedup(row, peer) >= target for row in rows)} of {len(rows)} cases;"
-        f" geometric mean {_mean_speedup(rows, peer):.2f}x"
+        f" geometric mean {mean_speedup(rows, peer):.2f}x"
     )
     return at_least(measure, target, speedup(worst, peer), note)
 
@@ -68,7 +79,7 @@ def _engines(rows: list[Row], vnni: bool) -> Iterator[Verdict]:
     if not vnni:
         measure = "Engine against onnxruntime's exact mode, every model"
         yield _worst_speedup(measure, 1.5, rows, "onnxruntime-precise")
-    yield at_least("Engine against OpenVINO, geometric mean", 1, _mean_speedup(rows, "openvino"))
+    yield at_least("Engine against OpenVINO, geometric mean", 1, mean_speedup(rows, "openvino"))
     yield _worst_speedup("Engine against OpenVINO, every model", 0.85, rows, "openvino")
 
 
@@ -119,11 +130,30 @@ def _scaling(rows: list[Row]) -> Iterator[Verdict]:
         yield Verdict(row["growth"], "at most 10x each", measured, max(time, memory) <= 10)
 
 
+def _varying_shapes(rows: Mapping[str, list[Row]]) -> Iterator[Verdict]:
+    for row in rows.get("mixed", []):
+        measure = f"Served mixed lengths against onnxruntime in process, {row['clients']} in flight"
+        yield at_least(measure, 1.25 if row["clients"] > 1 else 1.05, row["ratio"][1])
+        if row["clients"] > 1:
+            yield Verdict(
+                "Its mean batch", "at least 8", f"{row['batch'][1]:.1f}", row["batch"][1] >= 8
+            )
+    for row in rows.get("new-shapes", []):
+        measure = f"A new shape against a repeated one: {TITLES[row['model']]}"
+        yield at_most(measure, 1.1, row["ratio"][1], f"; {row['total_ratio']:.2f}x in total")
+    for row in rows.get("shape-memory", []):
+        measure = f"Memory after {row['shapes']:,} shapes: {TITLES[row['model']]}"
+        yield at_most(measure, 1.2, row["mb"][1] / row["mb"][0])
+    for row in rows.get("workers", []):
+        yield at_least("Two workers against one, on mixed lengths", 1.8, row["ratio"][1])
+
+
 def judge(rows: Mapping[str, list[Row]], isa: str) -> Iterator[Verdict]:
     """`rows` is by part. A part that has none gives no verdict."""
     vnni = "VNNI" in isa or "AMX" in isa
     if rows.get("engines"):
         yield from _engines(rows["engines"], vnni)
+    yield from _varying_shapes(rows)
     if not vnni:
         yield from _exactness(rows.get("exactness", []))
     for row in rows.get("overhead", []):

@@ -116,7 +116,7 @@ def main() -> None:
             print(workload.write_request(options.requests_for, options.output / "requests"))
         return
     plotter = installs.environment("load", HERE / "requirements.txt") / "bin/python"
-    installs.make_models(set(options.names) & set(installs.MODELS))
+    installs.make_models(set(options.names) & {"resnet50"})
     results = [measure(workload, options) for workload in workloads]
     saved, report = options.output / "results.json", options.output / "report.md"
     saved.write_text(json.dumps(results, indent=1))

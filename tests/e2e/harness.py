@@ -78,13 +78,14 @@ class Server:
         *flags: object,
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
+        binary: Path = BINARY,
     ) -> None:
         self._folder = tempfile.TemporaryDirectory()
         stdout, self._stderr = (Path(self._folder.name) / name for name in ("stdout", "stderr"))
         source = ["--model-repository", repository] if repository else []
         with stdout.open("w") as out, self._stderr.open("w") as err:
             self.process = subprocess.Popen(
-                [*wrapper, BINARY, "serve", *map(str, [*source, *flags])],
+                [*wrapper, binary, "serve", *map(str, [*source, *flags])],
                 env={**os.environ, **FREE_PORTS, **(env or {})},
                 stdout=out,
                 stderr=err,

@@ -1,0 +1,2 @@
+add_executable(worker_bench two_workers.cc)
+target_link_libraries(worker_bench PRIVATE octavo_server_core octavo_server_tools)
