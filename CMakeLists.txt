@@ -8,6 +8,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(OCTAVO_BUILD_TESTS "Build the tests and the kernel benchmarks" ON)
 option(OCTAVO_UNITY "Compile each folder's files a few at a time" ON)
+option(OCTAVO_TSAN "Build server_core_test with ThreadSanitizer" OFF)
 option(OCTAVO_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 
 find_package(absl CONFIG REQUIRED)

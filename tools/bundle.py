@@ -47,6 +47,11 @@ def copy_code(source: Path, target: Path) -> None:
     target.chmod(0o755)
 
 
+def set_library_path(binary: Path, path: str) -> None:
+    # Unlike a RUNPATH, an RPATH also serves the libraries, and comes before LD_LIBRARY_PATH.
+    subprocess.run(["patchelf", "--force-rpath", "--set-rpath", path, binary], check=True)
+
+
 def cached_licenses(package: Package) -> Path:
     return Path(package["extracted_package_dir"], "info/licenses")
 
@@ -86,10 +91,7 @@ def bundle(binary: Path, folder: Path) -> None:
         copy_code(path, folder / "lib" / name)
     server = folder / "bin/octavo"
     copy_code(binary, server)
-    # Unlike a RUNPATH, an RPATH also serves the libraries, and comes before LD_LIBRARY_PATH.
-    subprocess.run(
-        ["patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", server], check=True
-    )
+    set_library_path(server, "$ORIGIN/../lib")
     copy_licenses(list(libraries.values()), folder / "share/octavo/licenses")
     shutil.copy(ROOT / "server/embedded/request.json", folder / "share/octavo")
     # Whatever the builder's umask, any user may run it and only its owner may change it.

@@ -1,2 +1,3 @@
 add_executable(worker_bench two_workers.cc)
+octavo_use_precompiled(worker_bench common)
 target_link_libraries(worker_bench PRIVATE octavo_server_core octavo_server_tools)

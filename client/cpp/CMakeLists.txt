@@ -9,7 +9,7 @@ target_compile_features(octavo_client PUBLIC cxx_std_20)
 # The project's own flags and include path do not reach those who install the library.
 target_link_libraries(octavo_client
   PUBLIC octavo_protos absl::any_invocable absl::status_macros absl::statusor absl::time
-  PRIVATE absl::strings $<BUILD_INTERFACE:octavo_defaults>)
+  PRIVATE absl::strings absl::synchronization $<BUILD_INTERFACE:octavo_defaults>)
 # The time of a call is spent in gRPC and protobuf, so more optimization only costs build time.
 target_compile_options(octavo_client PRIVATE ${OCTAVO_COLD})
 octavo_use_precompiled(octavo_client protobuf)

@@ -1,8 +1,9 @@
 // The calls that run operators and programs.
 #include <algorithm>
-#include <mutex>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/status_macros.h"
+#include "absl/synchronization/mutex.h"
 #include "client/cpp/connection.h"
 #include "octavo/client.h"
 
@@ -58,7 +59,7 @@ void StartRun(const Connection& connection, const v1::RunRequest& request, absl:
 class Resends {
  public:
   bool Take() {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     if (left_ == 0) return false;
     --left_;
     return true;
@@ -68,16 +69,16 @@ class Resends {
     constexpr int kMaxResends = 63;
     constexpr absl::Duration kMissesRecurWithin = absl::Minutes(1);
     const absl::Time now = absl::Now();
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     left_ = now - std::exchange(last_miss_, now) < kMissesRecurWithin ? after_next_miss_ : 0;
     after_next_miss_ = std::min(2 * left_ + 1, kMaxResends);
   }
 
  private:
-  std::mutex mutex_;
-  int left_ = 0;
-  int after_next_miss_ = 0;
-  absl::Time last_miss_ = absl::InfinitePast();
+  absl::Mutex mutex_;
+  int left_ ABSL_GUARDED_BY(mutex_) = 0;
+  int after_next_miss_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Time last_miss_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };
 
 }  // namespace

@@ -88,12 +88,12 @@ HttpReply Server::Scrape() {
 }
 
 void Server::AnnounceReady() {
-  const std::scoped_lock lock(readiness_mutex_);
+  const absl::MutexLock lock(readiness_mutex_);
   if (!shutting_down_) SetReady(true);
 }
 
 void Server::AnnounceShutdown() {
-  const std::scoped_lock lock(readiness_mutex_);
+  const absl::MutexLock lock(readiness_mutex_);
   shutting_down_ = true;
   SetReady(false);
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "server/app/serve_options.h"
 #include "server/http/http_server.h"
 #include "server/metrics/metrics.h"
@@ -36,7 +37,7 @@ class Server {
   absl::Status Listen();
   std::vector<GrpcService> NewGrpcServices();
   HttpReply Scrape();
-  void SetReady(bool ready);
+  void SetReady(bool ready) ABSL_EXCLUSIVE_LOCKS_REQUIRED(readiness_mutex_);
 
   const ServeOptions options_;
   const Security security_;
@@ -51,8 +52,8 @@ class Server {
   std::unique_ptr<HttpServer> metrics_http_;
   std::unique_ptr<GrpcServer> grpc_;
 
-  std::mutex readiness_mutex_;
-  bool shutting_down_ = false;
+  absl::Mutex readiness_mutex_;
+  bool shutting_down_ ABSL_GUARDED_BY(readiness_mutex_) = false;
 };
 
 }  // namespace octavo

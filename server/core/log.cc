@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <mutex>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
@@ -13,6 +12,7 @@
 #include "absl/log/log_sink_registry.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 
 namespace octavo {
@@ -57,11 +57,11 @@ class LibrarySink : public absl::LogSink {
 // Keeps an overloaded server from spending its time on the log. Gives the number of failures left
 // out since the last one logged, or nothing if this one is to be left out too.
 std::optional<int64_t> AdmitFailure() {
-  static std::mutex mutex;
+  static constinit absl::Mutex mutex(absl::kConstInit);
   static Clock::time_point window_end;
   static int logged = 0;
   static int64_t skipped = 0;
-  const std::scoped_lock lock(mutex);
+  const absl::MutexLock lock(mutex);
   if (const Clock::time_point now = Clock::now(); now >= window_end) {
     window_end = now + std::chrono::seconds(1);
     logged = 0;

@@ -13,7 +13,7 @@ void Statistics::Sum::Add(Duration time) {
 }
 
 void Statistics::AddSuccess(uint64_t rows, Duration total, Duration queue, Duration compute) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   totals_.last_request = std::chrono::system_clock::now();
   totals_.successes.Add(total);
   totals_.queue.Add(queue);
@@ -22,20 +22,20 @@ void Statistics::AddSuccess(uint64_t rows, Duration total, Duration queue, Durat
 }
 
 void Statistics::AddFailure(Duration total) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   totals_.last_request = std::chrono::system_clock::now();
   totals_.failures.Add(total);
 }
 
 void Statistics::AddBatch(uint64_t rows, Duration compute) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   ++totals_.batches;
   std::map<uint64_t, Sum>& sizes = totals_.batches_by_rows;
   if (sizes.size() < kMaxBatchSizes || sizes.contains(rows)) sizes[rows].Add(compute);
 }
 
 Statistics::Totals Statistics::Read() const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return totals_;
 }
 

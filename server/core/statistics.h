@@ -4,7 +4,9 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
-#include <mutex>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 
 namespace octavo {
 
@@ -38,8 +40,8 @@ class Statistics {
   Totals Read() const;
 
  private:
-  mutable std::mutex mutex_;
-  Totals totals_;
+  mutable absl::Mutex mutex_;
+  Totals totals_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace octavo

@@ -5,9 +5,10 @@
 #include <atomic>
 #include <deque>
 #include <functional>
-#include <mutex>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "server/core/log.h"
 #include "server/grpc/call.h"
 
@@ -34,41 +35,50 @@ class InferStream final : public InferStreamReactor {
  public:
   InferStream(const ModelApi& api, grpc::CallbackServerContext& context,
               const std::stop_token& shutdown)
-      : api_(api),
-        context_(context),
-        on_shutdown_(shutdown, [this] { Update([this] { shutting_down_ = true; }); }) {
-    Update([] {});
+      : api_(api), context_(context), on_shutdown_(shutdown, [this] { OnShutdown(); }) {
+    const absl::MutexLock lock(mutex_);
+    Advance();
   }
 
   void OnReadDone(bool ok) override {
     if (Turn* turn = ok ? Accept() : nullptr) Start(*turn);
-    Update([&] {
-      reading_ = false;
-      client_done_ = !ok;
-    });
+    const absl::MutexLock lock(mutex_);
+    reading_ = false;
+    client_done_ = !ok;
+    Advance();
   }
 
   void OnWriteDone(bool ok) override {
-    Update([&] {
-      writing_ = false;
-      if (!ok) cancelled_ = true;
-      DropOldest();
-    });
+    const absl::MutexLock lock(mutex_);
+    writing_ = false;
+    if (!ok) cancelled_ = true;
+    DropOldest();
+    Advance();
   }
 
   void OnCancel() override {
-    Update([this] { cancelled_ = true; });
+    const absl::MutexLock lock(mutex_);
+    cancelled_ = true;
+    Advance();
   }
 
   void OnDone() override {
     // Waits for the thread that called Finish to let go.
-    Update([] {});
+    {
+      const absl::MutexLock lock(mutex_);
+    }
     delete this;
   }
 
  private:
+  void OnShutdown() {
+    const absl::MutexLock lock(mutex_);
+    shutting_down_ = true;
+    Advance();
+  }
+
   Turn* Accept() {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     if (finished_) return nullptr;
     Turn& turn = turns_.emplace_back();
     turn.bytes = incoming_.Length();
@@ -102,19 +112,16 @@ class InferStream final : public InferStreamReactor {
     if (!serialized) context_.TryCancel();
     Request().Swap(&turn.request);
     Response().Swap(&turn.response);
-    Update([&] {
-      if (!serialized) cancelled_ = true;
-      turn.answered = true;
-      backlog_bytes_ -= std::exchange(turn.bytes, turn.reply.Length());
-      backlog_bytes_ += turn.bytes;
-    });
+    const absl::MutexLock lock(mutex_);
+    if (!serialized) cancelled_ = true;
+    turn.answered = true;
+    backlog_bytes_ -= std::exchange(turn.bytes, turn.reply.Length());
+    backlog_bytes_ += turn.bytes;
+    Advance();
   }
 
-  // Changes the state, then starts whatever the new state allows.
-  template <typename Change>
-  void Update(const Change& change) {
-    const std::scoped_lock lock(mutex_);
-    change();
+  // Starts whatever the state allows. Every change of the state ends with this.
+  void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (finished_) return;
     while (!writing_ && !turns_.empty() && turns_.front().answered) {
       writing_ = !cancelled_;
@@ -130,12 +137,12 @@ class InferStream final : public InferStreamReactor {
     }
   }
 
-  void DropOldest() {
+  void DropOldest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     backlog_bytes_ -= turns_.front().bytes;
     turns_.pop_front();
   }
 
-  grpc::Status FinalStatus() const {
+  grpc::Status FinalStatus() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     if (cancelled_) return grpc::Status::CANCELLED;
     if (client_done_) return grpc::Status::OK;
     return {grpc::UNAVAILABLE, "the server is shutting down; requests with no reply have not run"};
@@ -146,14 +153,14 @@ class InferStream final : public InferStreamReactor {
   grpc::ByteBuffer incoming_;
   std::atomic<bool> cancelled_ = false;
 
-  std::mutex mutex_;
-  std::deque<Turn> turns_;
-  size_t backlog_bytes_ = 0;
-  bool reading_ = false;
-  bool writing_ = false;
-  bool client_done_ = false;
-  bool shutting_down_ = false;
-  bool finished_ = false;
+  absl::Mutex mutex_;
+  std::deque<Turn> turns_ ABSL_GUARDED_BY(mutex_);
+  size_t backlog_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = false;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool client_done_ ABSL_GUARDED_BY(mutex_) = false;
+  bool shutting_down_ ABSL_GUARDED_BY(mutex_) = false;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
 
   // Last, because it may run at once, and its destructor waits for it.
   std::stop_callback<std::function<void()>> on_shutdown_;

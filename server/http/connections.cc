@@ -26,8 +26,7 @@ void Join(std::list<std::thread>& threads) {
 }  // namespace
 
 bool Connections::Start(std::function<void()> serve) {
-  std::unique_lock lock(mutex_);
-  ended_.wait(lock, [this] { return running_.size() < limit_ + kSpareConnections; });
+  const absl::MutexLock lock(mutex_, absl::Condition(this, &Connections::HasPlace));
   Join(finished_);
   const bool within = within_limit_ < limit_;
   const auto place = running_.emplace(running_.end());
@@ -36,10 +35,9 @@ bool Connections::Start(std::function<void()> serve) {
       pthread_setname_np(pthread_self(), "octavo-http");
       past_limit = !within;
       serve();
-      const std::scoped_lock ending(mutex_);
+      const absl::MutexLock ending(mutex_);
       if (within) --within_limit_;
       finished_.splice(finished_.end(), running_, place);
-      ended_.notify_all();
     });
   } catch (const std::system_error&) {
     running_.erase(place);
@@ -50,10 +48,11 @@ bool Connections::Start(std::function<void()> serve) {
 }
 
 void Connections::JoinAll() {
-  std::unique_lock lock(mutex_);
-  ended_.wait(lock, [this] { return running_.empty(); });
+  const absl::MutexLock lock(mutex_, absl::Condition(this, &Connections::AllEnded));
   Join(finished_);
 }
+
+bool Connections::HasPlace() const { return running_.size() < limit_ + kSpareConnections; }
 
 bool Connections::PastLimit() { return past_limit; }
 

@@ -2,12 +2,13 @@
 // waiting behind others that stay open.
 #pragma once
 
-#include <condition_variable>
 #include <cstddef>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <thread>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 
 namespace octavo {
 
@@ -25,12 +26,14 @@ class Connections {
   static bool PastLimit();
 
  private:
+  bool HasPlace() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  bool AllEnded() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return running_.empty(); }
+
   const size_t limit_;
-  std::mutex mutex_;
-  std::condition_variable ended_;
-  std::list<std::thread> running_;
-  std::list<std::thread> finished_;
-  size_t within_limit_ = 0;
+  absl::Mutex mutex_;
+  std::list<std::thread> running_ ABSL_GUARDED_BY(mutex_);
+  std::list<std::thread> finished_ ABSL_GUARDED_BY(mutex_);
+  size_t within_limit_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 // Ends every TCP connection that this process has accepted on the port.

@@ -49,38 +49,41 @@ bool ClientHasClosed(int descriptor) {
 
 }  // namespace
 
-LingeringClose::LingeringClose(size_t limit)
-    : limit_(limit), watcher_([this](const std::stop_token& stop) { Watch(stop); }) {
+LingeringClose::LingeringClose(size_t limit) : limit_(limit), watcher_([this] { Watch(); }) {
   active = this;
 }
 
-LingeringClose::~LingeringClose() { active = nullptr; }
+LingeringClose::~LingeringClose() {
+  active = nullptr;
+  const absl::MutexLock lock(mutex_);
+  ending_ = true;
+}
 
 bool LingeringClose::Keep(int descriptor) {
   if (TcpInfo(descriptor).tcpi_state != TCP_ESTABLISHED || IsDelivered(descriptor)) return false;
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const int duplicate = sockets_.size() < limit_ ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
   if (duplicate < 0) return false;
   sockets_.push_back({duplicate, std::chrono::steady_clock::now() + kDrainGrace});
-  kept_.notify_one();
   return true;
 }
 
-void LingeringClose::Watch(const std::stop_token& stop) {
+bool LingeringClose::CloseFinished() {
+  const absl::MutexLock lock(mutex_, absl::Condition(this, &LingeringClose::NeedsWatcher));
+  if (sockets_.empty()) return false;
+  const auto now = std::chrono::steady_clock::now();
+  std::erase_if(sockets_, [now](const Socket& socket) {
+    const bool finished = ClientHasClosed(socket.descriptor) || IsDelivered(socket.descriptor) ||
+                          now >= socket.deadline;
+    if (finished) close(socket.descriptor);
+    return finished;
+  });
+  return true;
+}
+
+void LingeringClose::Watch() {
   pthread_setname_np(pthread_self(), "octavo-closer");
-  std::unique_lock lock(mutex_);
-  while (kept_.wait(lock, stop, [this] { return !sockets_.empty(); })) {
-    const auto now = std::chrono::steady_clock::now();
-    std::erase_if(sockets_, [now](const Socket& socket) {
-      const bool finished = ClientHasClosed(socket.descriptor) || IsDelivered(socket.descriptor) ||
-                            now >= socket.deadline;
-      if (finished) close(socket.descriptor);
-      return finished;
-    });
-    lock.unlock();
-    std::this_thread::sleep_for(kWatchInterval);
-    lock.lock();
-  }
+  while (CloseFinished()) std::this_thread::sleep_for(kWatchInterval);
 }
 
 int ShutDownNow(int descriptor, int how) {

@@ -7,11 +7,12 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstddef>
-#include <mutex>
 #include <thread>
 #include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 
 namespace octavo {
 
@@ -32,12 +33,17 @@ class LingeringClose {
     std::chrono::steady_clock::time_point deadline;
   };
 
-  void Watch(const std::stop_token& stop);
+  bool NeedsWatcher() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return ending_ || !sockets_.empty();
+  }
+  // Waits for a socket, then closes those that are done. False once none can come.
+  bool CloseFinished();
+  void Watch();
 
   const size_t limit_;
-  std::mutex mutex_;
-  std::condition_variable_any kept_;
-  std::vector<Socket> sockets_;
+  absl::Mutex mutex_;
+  std::vector<Socket> sockets_ ABSL_GUARDED_BY(mutex_);
+  bool ending_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread watcher_;
 };
 

@@ -145,6 +145,26 @@ print(octavo.__path__[0])"""
     assert Path(folder, "py.typed").exists()
 
 
+def test_the_platform_wheel_serves_from_a_fresh_environment(dist, embedded_server, tmp_path):
+    venv = tmp_path / "a venv"
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    # Of the two wheels, pip prefers this one. The server needs none of the SDK's dependencies.
+    run(*pip, "install", "--no-index", "--no-deps", "--find-links", dist, "octavo")
+    with serve_alone(venv / "bin/octavo") as server:
+        logits, expected = (s.infer("digits", SEVEN)["logits"] for s in (server, embedded_server))
+        assert logits.tobytes() == expected.tobytes()
+        for library in loaded_libraries(server) - set((venv / "lib/octavo").iterdir()):
+            assert re.fullmatch(GLIBC, library.name)
+            assert not library.is_relative_to(TOOLCHAIN)
+    assert (venv / "share/octavo/licenses/INDEX").exists()
+    assert list(venv.glob("lib/python*/site-packages/octavo/descriptors.binpb"))
+
+    run(*pip, "uninstall", "--yes", "octavo")
+    assert [path for path in venv.glob("**/octavo/**/*") if path.is_file()] == []
+    assert not (venv / "bin/octavo").exists()
+
+
 def test_the_wheel_has_the_servers_version(wheel, unpacked):
     assert run(unpacked / "bin/octavo", "--version").split() == wheel.name.split("-")[:2]
 
