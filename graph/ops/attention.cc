@@ -1,155 +1,218 @@
-// ONNX's Attention without a key-value cache, rewritten into matrix products and a Softmax.
+// ONNX's Attention.
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <limits>
 #include <memory>
+#include <optional>
+#include <vector>
 
+#include "graph/ops/fused_attention.h"
 #include "graph/ops/heads.h"
-#include "graph/ops/operands.h"
-#include "graph/ops/views.h"
+#include "graph/ops/registry.h"
 
 namespace octavo {
 namespace {
 
-// What to add to the scores, whose shape is input 0, for the mask in input 1 and for causality.
-class AttentionBiasOp final : public Op {
- public:
-  // A mask of one column stands for every key if `broadcasts_keys`, as in opset 23.
-  AttentionBiasOp(bool causal, bool broadcasts_keys)
-      : causal_(causal), broadcasts_keys_(broadcasts_keys) {}
+using cpu::ScoreChange;
 
-  std::string_view name() const override { return "AttentionBias"; }
-  OpTraits traits() const override { return {.constant_inputs = Inputs(0)}; }
+enum AttentionInput : uint8_t {
+  kQueries,
+  kKeys,
+  kHeadValues,
+  kKeyMask,
+  kPastKeys,
+  kPastValues,
+  kKeyCounts
+};
+
+// [batch, head, position, feature], which may be stored as [batch, position, head * feature].
+struct Heads {
+  int64_t batch;
+  int64_t heads;
+  int64_t positions;
+  int64_t features;
+  bool packed;
+
+  Shape shape() const {
+    return packed ? Shape{batch, positions, heads * features}
+                  : Shape{batch, heads, positions, features};
+  }
+
+  cpu::MatrixStack layout() const {
+    return {.sizes = {1, batch, heads},
+            .steps = {0, heads * positions * features, packed ? features : positions * features},
+            .row_step = packed ? heads * features : features,
+            .column_step = 1};
+  }
+};
+
+absl::StatusOr<Heads> ReadHeads(std::string_view name, const Operand& operand, int64_t heads) {
+  const Shape& x = operand.shape;
+  if (operand.type != DataType::kFloat32) {
+    return Unsupported("the ", name, " have type ", operand.type,
+                       ", but only float32 is supported");
+  }
+  if (x.size() == 4) return Heads{x[0], x[1], x[2], x[3], false};
+  if (x.size() == 3 && heads > 0 && heads <= std::max<int64_t>(x[2], 1) && x[2] % heads == 0) {
+    return Heads{x[0], heads, x[1], x[2] / heads, true};
+  }
+  return Invalid("the ", name, " ", FormatShape(x), " must have rank 4, or rank 3 and divide into ",
+                 heads, " heads");
+}
+
+struct AttentionAttributes {
+  int64_t query_heads = 0;
+  int64_t shared_heads = 0;
+  std::optional<float> scale;
+  float softcap = 0;
+  bool causal = false;
+  // A mask of one column stands for every key, as in opset 23.
+  bool broadcasts_keys = false;
+};
+
+// The keys and values include any past. The past keys are an input only for their length.
+class AttentionOp final : public Op {
+ public:
+  explicit AttentionOp(const AttentionAttributes& attributes) : attributes_(attributes) {}
+
+  std::string_view name() const override { return "Attention"; }
 
   absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
-    const Shape scores = inputs[0].constant->ToInts();
-    const Operand& mask = inputs[1];
-    if (!mask.present) return TensorInfos{{DataType::kFloat32, {scores[2], scores[3]}}};
-    if (mask.type != DataType::kBool && mask.type != DataType::kFloat32) {
-      return Unsupported("a mask of type ", mask.type, " is not supported");
-    }
-    Shape shape = mask.shape;
-    shape.insert(shape.begin(), shape.size() < 2 ? 2 - shape.size() : 0, 1);
-    // Keys past the end of a short mask are masked out.
-    shape.back() = std::max(shape.back(), scores[3]);
-    if (Broadcast(shape, scores).value_or(Shape()) != scores) {
-      return Invalid("a mask of shape ", FormatShape(mask.shape), " does not fit scores of shape ",
-                     FormatShape(scores));
-    }
-    if (causal_) shape[shape.size() - 2] = scores[2];
-    return TensorInfos{{DataType::kFloat32, std::move(shape)}};
+    ABSL_ASSIGN_OR_RETURN(const Resolved sizes, Resolve(inputs));
+    ABSL_RETURN_IF_ERROR(CheckMask(inputs[kKeyMask], sizes));
+    return TensorInfos{{DataType::kFloat32, sizes.output.shape()}};
   }
 
   absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override {
-    const Shape& shape = args.outputs[0].shape;
-    const Operand& mask = args.inputs[1];
-    const AxisSplit bias(shape, static_cast<int>(shape.size()) - 2);
-    const int64_t mask_rows = mask.present && mask.rank() > 1 ? mask.shape[mask.rank() - 2] : 1;
-    const int64_t mask_keys = !mask.present        ? bias.inner
-                              : mask.shape.empty() ? 1
-                                                   : mask.shape.back();
-    const int64_t step = mask_keys == 1 && (broadcasts_keys_ || mask.shape.empty()) ? 0 : 1;
-    return InfallibleKernel([=, causal = causal_, type = mask.type](const RunArgs& run) {
-      constexpr float kMasked = -std::numeric_limits<float>::infinity();
-      for (int64_t row = 0; row < bias.outer * bias.size; ++row) {
-        const int64_t query = row % bias.size;
-        const int64_t first = (row / bias.size * mask_rows + query % mask_rows) * mask_keys;
-        const int64_t keys =
-            std::min(step == 0 ? bias.inner : mask_keys, causal ? query + 1 : bias.inner);
-        float* output = run.output<float>() + row * bias.inner;
-        for (int64_t key = 0; key < keys; ++key) {
-          const int64_t at = first + key * step;
-          if (type == DataType::kBool) {
-            output[key] = run.input<bool>(1)[at] ? 0 : kMasked;
-          } else {
-            output[key] = run.input(1) == nullptr ? 0 : run.input<float>(1)[at];
-          }
-        }
-        std::fill(output + keys, output + bias.inner, kMasked);
+    ABSL_ASSIGN_OR_RETURN(const Resolved sizes, Resolve(args.inputs));
+    const auto& [queries, keys, values, output] = sizes;
+    cpu::AttentionShape shape{.queries = queries.positions,
+                              .keys = keys.positions,
+                              .key_features = keys.features,
+                              .value_features = values.features,
+                              .query_layout = queries.layout(),
+                              .key_layout = keys.layout(),
+                              .value_layout = values.layout(),
+                              .output_layout = output.layout(),
+                              .zero_rows = cpu::ZeroRows::kMasked};
+    const Operand& past = args.inputs[kPastKeys];
+    if (attributes_.causal) shape.causal_offset = past.present ? past.shape[2] : 0;
+
+    const auto features = static_cast<float>(std::max<int64_t>(keys.features, 1));
+    std::vector<ScoreStep> steps = {{.value = attributes_.scale.value_or(1 / std::sqrt(features))}};
+    if (const float cap = attributes_.softcap; cap > 0) {
+      steps.insert(steps.end(), {{.value = 1 / cap}, {ScoreChange::kTanh}, {.value = cap}});
+    }
+    if (const Operand& mask = args.inputs[kKeyMask]; mask.present) {
+      steps.push_back({mask.type == DataType::kBool ? ScoreChange::kAddUnless : ScoreChange::kAdd,
+                       -std::numeric_limits<float>::infinity(), kKeyMask});
+      // Keys past the end of a short mask are masked out.
+      if (mask.rank() > 0 && (mask.shape.back() != 1 || !attributes_.broadcasts_keys)) {
+        shape.keys = std::min(shape.keys, mask.shape.back());
       }
-    });
+    }
+    return AttentionKernel(shape, std::array{queries.batch, queries.heads}, steps, args.inputs);
   }
 
  private:
-  bool causal_;
-  bool broadcasts_keys_;
+  struct Resolved {
+    Heads queries;
+    Heads keys;
+    Heads values;
+    Heads output;
+  };
+
+  absl::StatusOr<Resolved> Resolve(const Operands& inputs) const {
+    ABSL_ASSIGN_OR_RETURN(const Heads queries,
+                          ReadHeads("queries", inputs[kQueries], attributes_.query_heads));
+    ABSL_ASSIGN_OR_RETURN(const Heads keys,
+                          ReadHeads("keys", inputs[kKeys], attributes_.shared_heads));
+    ABSL_ASSIGN_OR_RETURN(const Heads values,
+                          ReadHeads("values", inputs[kHeadValues], attributes_.shared_heads));
+    for (const Heads& shared : {keys, values}) {
+      if (shared.heads == 0 || queries.heads % shared.heads != 0) {
+        return Invalid(queries.heads, " query heads do not divide among ", shared.heads,
+                       " key and value heads");
+      }
+    }
+    if (keys.batch != queries.batch || values.batch != queries.batch ||
+        keys.features != queries.features || keys.positions != values.positions) {
+      return Invalid("queries ", FormatShape(inputs[kQueries].shape), ", keys ",
+                     FormatShape(inputs[kKeys].shape), " and values ",
+                     FormatShape(inputs[kHeadValues].shape),
+                     " must agree on the batch, the size of a key and the number of keys");
+    }
+    Heads output = queries;
+    output.features = values.features;
+    ABSL_RETURN_IF_ERROR(
+        CheckShape(std::array{output.batch, output.heads, output.positions, output.features}));
+    return Resolved{queries, keys, values, output};
+  }
+
+  static absl::Status CheckMask(const Operand& mask, const Resolved& sizes) {
+    if (!mask.present) return absl::OkStatus();
+    if (mask.type != DataType::kBool && mask.type != DataType::kFloat32) {
+      return Unsupported("a mask of type ", mask.type, " is not supported");
+    }
+    const std::array scores = {sizes.queries.batch, sizes.queries.heads, sizes.queries.positions,
+                               sizes.keys.positions};
+    bool fits = mask.rank() <= scores.size();
+    for (size_t axis = 0; fits && axis < mask.rank(); ++axis) {
+      const int64_t size = mask.shape[mask.rank() - 1 - axis];
+      const int64_t wanted = scores[scores.size() - 1 - axis];
+      fits = size == 1 || size == wanted || (axis == 0 && size < wanted);
+    }
+    if (fits) return absl::OkStatus();
+    return Invalid("a mask of shape ", FormatShape(mask.shape), " does not fit scores of shape ",
+                   FormatShape(scores));
+  }
+
+  AttentionAttributes attributes_;
 };
 
-// Multiplies each head of `left` by the head of `right` that its group shares.
-absl::StatusOr<ValueId> MultiplyGroups(Lowering& lowering, ValueId left, ValueId right) {
-  // Input 1 is the shape of `right`, and then of `left`.
-  const auto stack = [](const Operands& inputs) -> absl::StatusOr<Shape> {
-    const Shape& x = inputs[0].shape;
-    const int64_t groups = inputs[1].constant->ToInts()[1];
-    if (groups > 0 && x[1] % groups == 0) return Shape{x[0], groups, x[1] / groups * x[2], x[3]};
-    return Invalid(x[1], " query heads do not divide among ", groups, " key and value heads");
-  };
-  const auto unstack = [](const Operands& inputs) {
-    const Shape sizes = inputs[1].constant->ToInts();
-    return Shape{inputs[0].shape[0], sizes[1], sizes[2], inputs[0].shape[3]};
-  };
-  ABSL_ASSIGN_OR_RETURN(const ValueId left_shape, lowering.Add("Shape", {left}));
-  ABSL_ASSIGN_OR_RETURN(const ValueId right_shape, lowering.Add("Shape", {right}));
-  const ValueId stacked = lowering.Add(MakeViewOp("MergeAxes", stack), {left, right_shape});
-  ABSL_ASSIGN_OR_RETURN(const ValueId product, lowering.Add("MatMul", {stacked, right}));
-  return lowering.Add(MakeViewOp("SplitAxes", unstack), {product, left_shape});
-}
-
-absl::StatusOr<ValueId> Scale(Lowering& lowering, ValueId scores, ValueId queries) {
-  if (const auto scale = lowering.attributes.Find<float>("scale")) {
-    return lowering.Add("Mul", {scores, lowering.graph.AddConstant(Tensor::Scalar(*scale))});
-  }
-  ABSL_ASSIGN_OR_RETURN(ValueId size, lowering.Add("Shape", {queries}, {{"start", int64_t{3}}}));
-  ABSL_ASSIGN_OR_RETURN(size, lowering.Add("CastLike", {size, scores}));
-  ABSL_ASSIGN_OR_RETURN(const ValueId root, lowering.Add("Sqrt", {size}));
-  return lowering.Add("Div", {scores, root});
-}
-
-absl::StatusOr<ValueId> Cap(Lowering& lowering, ValueId scores) {
-  const float stated = lowering.attributes.Float("softcap", 0);
-  if (!(stated > 0)) return scores;
-  const ValueId cap = lowering.graph.AddConstant(Tensor::Scalar(stated));
-  ABSL_ASSIGN_OR_RETURN(scores, lowering.Add("Div", {scores, cap}));
-  ABSL_ASSIGN_OR_RETURN(scores, lowering.Add("Tanh", {scores}));
-  return lowering.Add("Mul", {scores, cap});
-}
-
-absl::StatusOr<ValueId> Mask(Lowering& lowering, ValueId scores) {
-  const bool causal = lowering.attributes.Flag("is_causal");
-  if (!causal && lowering.input(3) == kOmitted) return scores;
-  ABSL_ASSIGN_OR_RETURN(const ValueId shape, lowering.Add("Shape", {scores}));
-  const ValueId bias = lowering.Add(
-      std::make_shared<AttentionBiasOp>(causal, lowering.opset() < 24), {shape, lowering.input(3)});
-  return lowering.Add("Add", {scores, bias});
+// The keys or values of the past and of this step, as [batch, head, position, feature].
+absl::StatusOr<ValueId> WithPast(Lowering& lowering, AttentionInput past, AttentionInput input,
+                                 int64_t heads) {
+  const ValueId unpacked = UnpackHeads(lowering, lowering.input(input), heads);
+  if (lowering.input(past) == kOmitted) return unpacked;
+  return lowering.Add("Concat", {lowering.input(past), unpacked}, {{"axis", int64_t{2}}});
 }
 
 }  // namespace
 
 absl::Status LowerAttention(Lowering& lowering) {
-  if (lowering.call.inputs.size() > 4) return Unsupported("a key-value cache is not supported");
-  Attributes& attributes = lowering.attributes;
+  if (lowering.input(kKeyCounts) != kOmitted) {
+    return Unsupported("the input 'nonpad_kv_seqlen' is not supported");
+  }
+  const bool has_past = lowering.input(kPastKeys) != kOmitted;
+  if (has_past != (lowering.input(kPastValues) != kOmitted)) {
+    return Invalid("'past_key' and 'past_value' must be given together");
+  }
+  Attributes& stated = lowering.attributes;
   // It selects the fourth output, which is refused.
-  attributes.Ignore("qk_matmul_output_mode");
-  if (attributes.Int("softmax_precision", 1) != 1) {
+  stated.Ignore("qk_matmul_output_mode");
+  if (stated.Int("softmax_precision", 1) != 1) {
     return Unsupported("a 'softmax_precision' other than float32 is not supported");
   }
-  const int64_t shared_heads = attributes.Int("kv_num_heads", 0);
-  const ValueId queries =
-      UnpackHeads(lowering, lowering.input(0), attributes.Int("q_num_heads", 0));
-  const ValueId values = UnpackHeads(lowering, lowering.input(2), shared_heads);
-  ABSL_ASSIGN_OR_RETURN(
-      const ValueId keys,
-      lowering.Add("Transpose", {UnpackHeads(lowering, lowering.input(1), shared_heads)},
-                   {{"perm", Shape{0, 1, 3, 2}}}));
-
-  ABSL_ASSIGN_OR_RETURN(ValueId scores, MultiplyGroups(lowering, queries, keys));
-  ABSL_ASSIGN_OR_RETURN(scores, Scale(lowering, scores, queries));
-  ABSL_ASSIGN_OR_RETURN(scores, Cap(lowering, scores));
-  ABSL_ASSIGN_OR_RETURN(scores, Mask(lowering, scores));
-  ABSL_ASSIGN_OR_RETURN(const ValueId weights, lowering.Add("Softmax", {scores}));
-  ABSL_ASSIGN_OR_RETURN(const ValueId mixed, MultiplyGroups(lowering, weights, values));
-  ABSL_ASSIGN_OR_RETURN(const ValueId result, PackHeadsLike(lowering, mixed, lowering.input(0)));
-  return lowering.Return(result);
+  const AttentionAttributes attributes{.query_heads = stated.Int("q_num_heads", 0),
+                                       .shared_heads = stated.Int("kv_num_heads", 0),
+                                       .scale = stated.Find<float>("scale"),
+                                       .softcap = stated.Float("softcap", 0),
+                                       .causal = stated.Flag("is_causal"),
+                                       .broadcasts_keys = lowering.opset() < 24};
+  ABSL_ASSIGN_OR_RETURN(const ValueId keys,
+                        WithPast(lowering, kPastKeys, kKeys, attributes.shared_heads));
+  ABSL_ASSIGN_OR_RETURN(const ValueId values,
+                        WithPast(lowering, kPastValues, kHeadValues, attributes.shared_heads));
+  const ValueId result =
+      lowering.Add(std::make_shared<AttentionOp>(attributes),
+                   {lowering.input(kQueries), has_past ? keys : lowering.input(kKeys),
+                    has_past ? values : lowering.input(kHeadValues), lowering.input(kKeyMask),
+                    lowering.input(kPastKeys)});
+  lowering.results = {result, keys, values};
+  return absl::OkStatus();
 }
 
 }  // namespace octavo

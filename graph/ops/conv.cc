@@ -16,10 +16,9 @@ absl::StatusOr<Kernel> ConvOp::Compile(const CompileArgs& args) const {
   const Shape input = Permute(args.inputs[0].shape, Inverse(args.order));
   const Shape& weights = args.inputs[1].shape;
   ABSL_ASSIGN_OR_RETURN(const Window window, ResolveConv(attributes_, input, weights));
-  return CompileFloatProduct(args, epilogue_, [&](const onednn::FloatProduct::Options& options) {
-    return onednn::FloatProduct::Conv({input[0], attributes_.groups, input[1], weights[0], window},
-                                      options);
-  });
+  const int64_t groups = attributes_.groups;
+  return CompileFloatConv(args, {input[0], groups, weights[1], weights[0] / groups, window},
+                          epilogue_);
 }
 
 absl::Status LowerConv(Lowering& lowering) {

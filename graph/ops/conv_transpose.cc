@@ -8,9 +8,6 @@
 namespace octavo {
 namespace {
 
-// oneDNN takes time for every phase of the strides, even when the output is cropped to a few.
-constexpr int64_t kMaxStrideProduct = 65536;
-
 class ConvTransposeOp final : public Op {
  public:
   ConvTransposeOp(ConvAttributes attributes, Shape output_padding, Shape output_shape)
@@ -22,24 +19,22 @@ class ConvTransposeOp final : public Op {
   OpTraits traits() const override { return {.layout = Layout::kChannelsLast}; }
 
   absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
-    ABSL_ASSIGN_OR_RETURN(const onednn::FloatConvShape shape,
+    ABSL_ASSIGN_OR_RETURN(const cpu::FloatProductShape shape,
                           Resolve(inputs[0].shape, inputs[1].shape));
     Shape output = shape.window.OutputShape();
-    output.insert(output.begin(), {shape.batch, shape.output_channels});
-    return InferFloatProduct(inputs, std::move(output), shape.output_channels);
+    output.insert(output.begin(), {shape.batch, shape.channels()});
+    return InferFloatProduct(inputs, std::move(output), shape.channels());
   }
 
   absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override {
     ABSL_ASSIGN_OR_RETURN(
-        const onednn::FloatConvShape shape,
+        const cpu::FloatProductShape shape,
         Resolve(Permute(args.inputs[0].shape, Inverse(args.order)), args.inputs[1].shape));
-    return CompileFloatProduct(args, {}, [&](const onednn::FloatProduct::Options& options) {
-      return onednn::FloatProduct::Conv(shape, options);
-    });
+    return CompileFloatConv(args, shape, {});
   }
 
  private:
-  absl::StatusOr<onednn::FloatConvShape> Resolve(const Shape& input, const Shape& weights) const {
+  absl::StatusOr<cpu::FloatProductShape> Resolve(const Shape& input, const Shape& weights) const {
     if (input.size() < 3 || weights.size() != input.size() || input[1] != weights[0]) {
       return Invalid("input ", FormatShape(input), " and weights ", FormatShape(weights),
                      " must have the same rank, at least 3, and agree on the input channels");
@@ -70,16 +65,10 @@ class ConvTransposeOp final : public Op {
     forward.allow_empty = true;
     ABSL_ASSIGN_OR_RETURN(Window window,
                           ResolveWindow(forward, std::span(input).subspan(2), kernel));
-    int64_t phases = 1;
     for (size_t i = 0; i < rank; ++i) {
-      phases *= window.axes[3 - rank + i].stride;
-      if (phases > kMaxStrideProduct) {
-        return Unsupported("strides ", FormatShape(forward.strides),
-                           " are not supported: their product is above ", kMaxStrideProduct);
-      }
       ABSL_RETURN_IF_ERROR(ResolveAxis(i, rank, window.axes[3 - rank + i]));
     }
-    return onednn::FloatConvShape{input[0], groups, input[1], weights[1] * groups, window, true};
+    return cpu::FloatProductShape{input[0], groups, input[1] / groups, weights[1], window, true};
   }
 
   absl::Status ResolveAxis(size_t index, size_t rank, WindowAxis& axis) const {

@@ -1,46 +1,33 @@
 #include "graph/ops/float_product.h"
 
-#include <cmath>
-#include <numbers>
+#include <utility>
 
 #include "graph/ops/float_checks.h"
+#include "graph/ops/operands.h"
 #include "graph/weight_cache.h"
 #include "kernels/aligned_buffer.h"
 
 namespace octavo {
 namespace {
 
-using onednn::FloatProduct;
-
-struct PackedFloats {
-  Tensor source;
-  FloatProduct product;
-
-  bool operator==(const PackedFloats& other) const {
-    return product.packing() == other.product.packing() && source == other.source;
-  }
-
-  absl::StatusOr<AlignedBuffer> Make() const {
-    AlignedBuffer buffer(product.packed_bytes());
-    ABSL_RETURN_IF_ERROR(product.Pack(source.data<float>(), buffer.data()));
-    return buffer;
-  }
+struct PackedFloats : cpu::FloatPanels {
+  AlignedBuffer buffer;
 };
 
-// oneDNN leaves its output untouched if an operand is empty.
-Kernel EmptySumKernel(const CompileArgs& args, const FloatEpilogue& epilogue) {
-  return {.run = [epilogue, count = args.outputs[0].count(),
-                  channels = args.inputs[kFloatBias].count()](const RunArgs& run) {
-    const auto* bias = run.input<float>(kFloatBias);
-    const auto* residual = run.input<float>(kFloatResidual);
-    for (int64_t i = 0; i < count; ++i) {
-      float value = bias != nullptr ? bias[i % channels] : 0;
-      if (epilogue.gelu) value *= std::erfc(-value / std::numbers::sqrt2_v<float>) / 2;
-      run.output<float>()[i] = epilogue.clamp.Apply(residual ? value + residual[i] : value);
-    }
-    return absl::OkStatus();
-  }};
-}
+struct FloatPacking {
+  Tensor source;
+  cpu::FloatWeightLayout layout;
+
+  bool operator==(const FloatPacking&) const = default;
+
+  absl::StatusOr<PackedFloats> Make() const {
+    AlignedBuffer buffer(cpu::PackedCount(layout) * sizeof(float));
+    StopPacer never_stops(nullptr);
+    const cpu::FloatPanels panels =
+        cpu::PackFloatWeights(layout, source.data<float>(), buffer.data<float>(), never_stops);
+    return PackedFloats{panels, std::move(buffer)};
+  }
+};
 
 }  // namespace
 
@@ -56,40 +43,40 @@ absl::StatusOr<TensorInfos> InferFloatProduct(const Operands& inputs, Shape outp
   return TensorInfos{{DataType::kFloat32, std::move(output)}};
 }
 
-absl::StatusOr<Kernel> CompileFloatProduct(
-    const CompileArgs& args, const FloatEpilogue& epilogue,
-    absl::FunctionRef<absl::StatusOr<FloatProduct>(const FloatProduct::Options&)> create) {
-  if (args.inputs[0].count() == 0 || args.inputs[1].count() == 0) {
-    return EmptySumKernel(args, epilogue);
-  }
+absl::StatusOr<std::shared_ptr<const cpu::FloatPanels>> PackConstantWeights(
+    const CompileArgs& args, const cpu::FloatWeightLayout& layout) {
   const Tensor* constant = args.inputs[1].constant;
-  ABSL_ASSIGN_OR_RETURN(const FloatProduct product,
-                        create({.epilogue = epilogue,
-                                .has_bias = args.inputs[kFloatBias].present,
-                                .has_residual = args.inputs[kFloatResidual].present,
-                                .constant_weights = constant != nullptr}));
+  if (constant == nullptr) return nullptr;
+  return args.Once<PackedFloats>(
+      [&] { return args.weights->Get(FloatPacking{*constant, layout}); });
+}
 
-  std::shared_ptr<const AlignedBuffer> packed;
-  if (constant != nullptr && product.packed_bytes() > 0) {
-    ABSL_ASSIGN_OR_RETURN(packed, args.weights->Get(PackedFloats{*constant, product}));
-  }
+absl::StatusOr<Kernel> CompileFloatConv(const CompileArgs& args,
+                                        const cpu::FloatProductShape& shape,
+                                        const FloatEpilogue& epilogue) {
+  const cpu::FloatWeightLayout layout = cpu::ConvWeightLayout(shape);
+  ABSL_ASSIGN_OR_RETURN(auto packed, PackConstantWeights(args, layout));
   // Weights that come with the request are packed at the front of the scratch memory.
-  const size_t front = packed ? 0 : RoundUp(product.packed_bytes(), kAlignment);
-  return Kernel{.run = [product, packed, front](const RunArgs& run) -> absl::Status {
-                  const void* weights = packed ? packed->data() : run.input(1);
-                  if (front > 0) {
-                    ABSL_RETURN_IF_ERROR(product.Pack(run.input<float>(1), run.scratch));
-                    weights = run.scratch;
-                  }
-                  return product.Run({.input = run.input<float>(0),
-                                      .weights = weights,
-                                      .bias = run.input<float>(kFloatBias),
-                                      .residual = run.input<float>(kFloatResidual),
-                                      .output = run.output<float>(),
-                                      .scratch = static_cast<std::byte*>(run.scratch) + front});
-                },
-                .scratch_bytes = front + product.scratch_bytes(),
-                .implementation = product.implementation()};
+  const int64_t front = packed ? 0 : cpu::PackedCount(layout);
+  Kernel kernel = InfallibleKernel(
+      [shape, epilogue, layout, front, packed = std::move(packed)](const RunArgs& run) {
+        auto* scratch = static_cast<float*>(run.scratch);
+        StopPacer pacer(run.stop);
+        const cpu::FloatPanels weights =
+            packed ? *packed : cpu::PackFloatWeights(layout, run.input<float>(1), scratch, pacer);
+        if (pacer.stopped()) return;
+        cpu::FloatProduct(shape, epilogue,
+                          {.input = run.input<float>(0),
+                           .weights = weights,
+                           .bias = run.input<float>(kFloatBias),
+                           .residual = run.input<float>(kFloatResidual),
+                           .output = run.output<float>(),
+                           .scratch = scratch + front,
+                           .stop = run.stop});
+      },
+      shape.IsDepthwise() ? "float depthwise" : "float tiles");
+  kernel.scratch_bytes = front * sizeof(float) + cpu::FloatProductScratchBytes(shape);
+  return kernel;
 }
 
 }  // namespace octavo

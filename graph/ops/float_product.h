@@ -2,9 +2,10 @@
 // with one element per channel, and an optional residual of the output's shape.
 #pragma once
 
-#include "absl/functional/function_ref.h"
+#include <memory>
+
 #include "graph/op.h"
-#include "kernels/onednn/float_product.h"
+#include "kernels/cpu/float_product.h"
 
 namespace octavo {
 
@@ -15,11 +16,12 @@ inline constexpr size_t kFloatResidual = 3;
 absl::StatusOr<TensorInfos> InferFloatProduct(const Operands& inputs, Shape output,
                                               int64_t channels);
 
-// Packs constant weights once per model, and others with each request. `create` is not called if
-// the sums are empty.
-absl::StatusOr<Kernel> CompileFloatProduct(
-    const CompileArgs& args, const FloatEpilogue& epilogue,
-    absl::FunctionRef<absl::StatusOr<onednn::FloatProduct>(const onednn::FloatProduct::Options&)>
-        create);
+// Input 1, packed once for the model. Null if it comes with the request.
+absl::StatusOr<std::shared_ptr<const cpu::FloatPanels>> PackConstantWeights(
+    const CompileArgs& args, const cpu::FloatWeightLayout& layout);
+
+absl::StatusOr<Kernel> CompileFloatConv(const CompileArgs& args,
+                                        const cpu::FloatProductShape& shape,
+                                        const FloatEpilogue& epilogue);
 
 }  // namespace octavo

@@ -21,8 +21,7 @@ class FloatChain {
     inputs_.resize(kFloatResidual + 1, kOmitted);
     TakeBias();
     TakeGelu();
-    // oneDNN's fast kernels want the residual sum before any other stage.
-    if (!epilogue_.gelu) TakeResidual();
+    TakeResidual();
     TakeClamp();
   }
 

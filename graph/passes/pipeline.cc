@@ -1,6 +1,7 @@
 #include "graph/passes/pipeline.h"
 
 #include "graph/passes/fold_quantization.h"
+#include "graph/passes/fuse_attention.h"
 #include "graph/passes/fuse_epilogues.h"
 #include "graph/passes/fuse_float_patterns.h"
 #include "graph/passes/fuse_rescales.h"
@@ -16,6 +17,7 @@ absl::Status Fuse(Graph& graph, SharedConstants& shared) {
   ABSL_RETURN_IF_ERROR(FoldRemainingConstants(graph, shared));
   FuseRescales(graph);
   TabulateFunctions(graph);
+  FuseAttention(graph);
   FuseFloatPatterns(graph);
   FuseEpilogues(graph);
   FuseFloatEpilogues(graph);

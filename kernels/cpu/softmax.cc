@@ -12,6 +12,7 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/ordered_sum-inl.h"
 #include "kernels/cpu/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,7 +21,7 @@ namespace octavo::cpu::HWY_NAMESPACE {
 // One contiguous row.
 void SoftmaxRow(const float* input, int64_t size, float scale, const float* mask, bool log,
                 float* output) {
-  const hn::ScalableTag<float> d;
+  const OrderedTag d;
   const auto lowest = hn::Set(d, -std::numeric_limits<float>::infinity());
   const auto logits = [&](int64_t i, auto part) HWY_ATTR {
     const auto scaled = hn::Mul(part.Load(input + i), hn::Set(d, scale));
@@ -32,13 +33,11 @@ void SoftmaxRow(const float* input, int64_t size, float scale, const float* mask
               [&](int64_t i, auto part) HWY_ATTR { most = hn::Max(most, logits(i, part)); });
   most = hn::MaxOfLanes(d, most);
 
-  auto sums = hn::Zero(d);
-  ForEachPart(d, size, [&](int64_t i, auto part) HWY_ATTR {
+  const float sum = OrderedSum(size, [&](int64_t i, auto part) HWY_ATTR {
     const auto power = Exp(d, hn::Sub(logits(i, part), most));
     part.Store(power, output + i);
-    sums = hn::Add(sums, power);
+    return power;
   });
-  const float sum = hn::ReduceSum(d, sums);
 
   if (log) {
     const auto log_sum = hn::Set(d, std::log(sum));
