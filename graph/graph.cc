@@ -39,8 +39,13 @@ Operands Graph::OperandsOf(const Node& node) const {
   Operands operands;
   operands.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
-    operands.push_back(id == kOmitted ? Operand{{.shape = {0}}}
-                                      : Operand{info(id), constant(id), /*present=*/true});
+    if (id == kOmitted) {
+      operands.push_back({{.shape = {0}}});
+      continue;
+    }
+    const std::optional<Tensor>& bound = values[id].bound;
+    const bool sees_bound = bound && Contains(node.op->traits().constant_inputs, operands.size());
+    operands.push_back({info(id), sees_bound ? &*bound : constant(id), /*present=*/true});
   }
   return operands;
 }

@@ -1,6 +1,8 @@
 #include "graph/ops/registry.h"
 
 #include <algorithm>
+#include <ranges>
+#include <type_traits>
 #include <utility>
 
 #include "absl/log/check.h"
@@ -45,12 +47,46 @@ absl::StatusOr<std::vector<ValueId>> Lower(Graph& graph, const OperatorCall& cal
   return std::move(lowering.results);
 }
 
+template <typename T>
+bool AppendValue(std::string& text, const T& value) {
+  if constexpr (std::is_same_v<T, Tensor>) {
+    constexpr size_t kMaxBytes = 64;
+    if (value.bytes() > kMaxBytes) return false;
+    absl::StrAppend(&text, FormatInfo(value.info()),
+                    std::string_view(value.template data<char>(), value.bytes()));
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    text.append(reinterpret_cast<const char*>(&value), sizeof(value));
+  } else if constexpr (std::ranges::range<T>) {
+    return AppendValue(text, value.size()) &&
+           std::ranges::all_of(value, [&](const auto& each) { return AppendValue(text, each); });
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// All that a lowering can see of the call, or empty if that is too much to compare.
+std::string FormOf(const OperatorCall& call) {
+  std::string form = absl::StrCat(call.domain, ".", call.type, " ", call.opset, " ", call.outputs);
+  for (const ValueId id : call.inputs) form += id == kOmitted ? '-' : '+';
+  for (const auto& [name, value] : call.attributes) {
+    absl::StrAppend(&form, " ", name, "=", value.index());
+    if (!std::visit([&](const auto& each) { return AppendValue(form, each); }, value)) return "";
+  }
+  return form;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<ValueId>> AddOperator(Graph& graph, OperatorCall call) {
   if (call.source.empty()) call.source = call.type;
+  const size_t first = graph.nodes.size();
   absl::StatusOr<std::vector<ValueId>> results = Lower(graph, call);
   if (!results.ok()) return WithContext(results.status(), call.source);
+  const std::string form = FormOf(call);
+  for (size_t i = first; i < graph.nodes.size() && !form.empty(); ++i) {
+    graph.nodes[i].form = absl::StrCat(i - first, " ", form);
+  }
   return results;
 }
 

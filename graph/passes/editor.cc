@@ -43,6 +43,7 @@ void RemoveDeadCode(Graph& graph) {
     if (node == nullptr || placed[node - graph.nodes.data()]) continue;
     if (inputs_placed) {
       placed[node - graph.nodes.data()] = true;
+      for (const ValueId output : node->outputs) seen[output] = true;
       ordered.push_back(std::move(*node));
       continue;
     }

@@ -4,16 +4,16 @@
 #include <ranges>
 #include <utility>
 
+#include "graph/dynamic_op.h"
+#include "graph/passes/branches.h"
 #include "graph/passes/editor.h"
 #include "graph/passes/evaluate.h"
 
 namespace octavo {
 namespace {
 
-// A few bytes of model can describe a huge constant. Nodes that expand their inputs fold until this
-// much is spent; the rest run with each request, under the arena limit.
+// As kFoldingBudgetBytes, at load.
 constexpr size_t kLoadBudgetBytes = size_t{256} << 20;
-constexpr size_t kPlanBudgetBytes = size_t{16} << 20;
 // What any node may grow by for free: 8-bit weights to float32.
 constexpr size_t kFreeGrowth = 4;
 
@@ -25,33 +25,19 @@ struct OneCopy {
   absl::StatusOr<Tensor> Make() const { return source; }
 };
 
-bool HasConstantInputs(const Graph& graph, const Node& node) {
-  return std::ranges::all_of(
-      node.inputs, [&](ValueId id) { return id == kOmitted || graph.constant(id) != nullptr; });
-}
-
-// A channels-last op can be evaluated only once the layout pass has stored its operands so.
 bool CanFold(const Graph& graph, const Node& node) {
-  const OpTraits traits = node.op->traits();
-  return traits.reads_shape_only ||
-         (traits.layout != Layout::kChannelsLast && HasConstantInputs(graph, node));
+  return CanEvaluate(*node.op) && !IsChoice(*node.op) &&
+         std::ranges::all_of(node.inputs, [&](ValueId id) {
+           return id == kOmitted || graph.constant(id) != nullptr;
+         });
 }
 
-bool IsDeferred(const Node& node, const std::vector<bool>& plan_time) {
-  return node.op->name() == "DequantizeLinear" && !plan_time[node.outputs[0]];
-}
-
-// `free_bytes` of output cost nothing.
-bool Spend(size_t& budget, const Graph& graph, const Node& node, size_t free_bytes) {
+bool Spend(size_t& budget, const Graph& graph, const Node& node) {
   const size_t bytes = TotalBytes(InfosOf(graph, node.outputs));
-  if (bytes <= free_bytes) return true;
+  if (bytes <= kFreeGrowth * TotalBytes(InfosOf(graph, node.inputs))) return true;
   if (bytes > budget) return false;
   budget -= bytes;
   return true;
-}
-
-size_t FreeBytes(const Graph& graph, const Node& node) {
-  return kFreeGrowth * TotalBytes(InfosOf(graph, node.inputs));
 }
 
 absl::StatusOr<std::vector<Tensor>> EvaluateNode(const Graph& graph, const Node& node) {
@@ -67,13 +53,16 @@ void StoreResults(Graph& graph, Node& node, const std::vector<Tensor>& results) 
   node.outputs.clear();
 }
 
-absl::Status Fold(Graph& graph, Node& node) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> results, EvaluateNode(graph, node));
-  StoreResults(graph, node, results);
-  return absl::OkStatus();
+}  // namespace
+
+bool CanEvaluate(const Op& op) {
+  return op.traits().layout != Layout::kChannelsLast &&
+         dynamic_cast<const DynamicOp*>(&op) == nullptr;
 }
 
-}  // namespace
+bool WaitsForThePasses(const Node& node, const std::vector<bool>& plan_time) {
+  return node.op->name() == "DequantizeLinear" && !plan_time[node.outputs[0]];
+}
 
 std::vector<bool> FindPlanTimeValues(const Graph& graph) {
   std::vector<bool> needed(graph.values.size());
@@ -96,41 +85,20 @@ absl::Status FoldConstants(Graph& graph) {
   const std::vector<bool> plan_time = FindPlanTimeValues(graph);
   size_t budget = kLoadBudgetBytes;
   for (Node& node : graph.nodes) {
-    if (!HasConstantInputs(graph, node) || !CanFold(graph, node) || IsDeferred(node, plan_time)) {
-      continue;
-    }
+    if (!CanFold(graph, node) || WaitsForThePasses(node, plan_time)) continue;
     ABSL_RETURN_IF_ERROR(InferNode(graph, node));
-    if (Spend(budget, graph, node, FreeBytes(graph, node))) {
-      ABSL_RETURN_IF_ERROR(Fold(graph, node));
-    }
-  }
-  RemoveDeadCode(graph);
-  return absl::OkStatus();
-}
-
-absl::Status Specialize(Graph& graph, std::span<const Tensor> inputs) {
-  const std::vector<bool> plan_time = FindPlanTimeValues(graph);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const ValueId id = graph.inputs[i].value;
-    graph.values[id].info = inputs[i].info();
-    if (plan_time[id]) graph.values[id].constant = Tensor::Copy(inputs[i].info(), inputs[i].data());
-  }
-  size_t budget = kPlanBudgetBytes;
-  for (Node& node : graph.nodes) {
-    ABSL_RETURN_IF_ERROR(InferNode(graph, node));
-    if (!CanFold(graph, node) || IsDeferred(node, plan_time)) continue;
-    if (node.op->traits().view || Spend(budget, graph, node, /*free_bytes=*/256)) {
-      ABSL_RETURN_IF_ERROR(Fold(graph, node));
-    }
+    if (!Spend(budget, graph, node)) continue;
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> results, EvaluateNode(graph, node));
+    StoreResults(graph, node, results);
   }
   RemoveDeadCode(graph);
   return absl::OkStatus();
 }
 
 absl::Status FoldRemainingConstants(Graph& graph, SharedConstants& shared) {
-  size_t budget = kPlanBudgetBytes;
+  size_t budget = kFoldingBudgetBytes;
   for (Node& node : graph.nodes) {
-    if (!CanFold(graph, node) || !Spend(budget, graph, node, FreeBytes(graph, node))) continue;
+    if (!CanFold(graph, node) || !Spend(budget, graph, node)) continue;
     ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, EvaluateNode(graph, node));
     for (Tensor& result : results) {
       ABSL_ASSIGN_OR_RETURN(const auto copy, shared.cache.Get(OneCopy{result}));

@@ -27,10 +27,11 @@ bool MovesNothing(const Shape& shape, Permutation permutation) {
   return std::ranges::is_sorted(permutation) || ElementCount(shape) == 0;
 }
 
-// Orders for a reshape's input and output that describe the same bytes and stay close to `stored`.
-// The reshape splits or merges runs of axes; each run keeps the place of its innermost axis.
-std::pair<Permutation, Permutation> OrdersAcrossReshape(const Shape& from, const Shape& to,
-                                                        const Permutation& stored) {
+// Orders for a reshape's input and output, end to end, that describe the same bytes and stay close
+// to `stored`. The reshape splits or merges runs of axes; each keeps the place of its innermost.
+Shape OrdersAcrossReshape(std::span<const Shape> shapes, const Permutation& stored) {
+  const Shape& from = shapes[0];
+  const Shape& to = shapes[1];
   struct Run {
     int64_t place = -1;
     Permutation from;
@@ -56,17 +57,26 @@ std::pair<Permutation, Permutation> OrdersAcrossReshape(const Shape& from, const
     }
   }
   std::ranges::sort(runs, {}, &Run::place);
-  std::pair<Permutation, Permutation> orders;
-  for (const Run& run : runs) {
-    orders.first.insert(orders.first.end(), run.from.begin(), run.from.end());
-    orders.second.insert(orders.second.end(), run.to.begin(), run.to.end());
-  }
+  Shape orders;
+  for (const Run& run : runs) orders.insert(orders.end(), run.from.begin(), run.from.end());
+  for (const Run& run : runs) orders.insert(orders.end(), run.to.begin(), run.to.end());
   return orders;
+}
+
+// The index of the largest shape; one that is marked wins a tie.
+Shape Largest(std::span<const Shape> shapes, const Shape& marks) {
+  const auto merit = [&](size_t i) { return std::pair(ElementCount(shapes[i]), marks[i]); };
+  size_t best = 0;
+  for (size_t i = 1; i < shapes.size(); ++i) {
+    if (merit(i) > merit(best)) best = i;
+  }
+  return {static_cast<int64_t>(best)};
 }
 
 class LayoutAssigner {
  public:
-  LayoutAssigner(Graph& graph, bool lazy) : graph_(graph), lazy_(lazy) {
+  LayoutAssigner(Graph& graph, bool lazy, Decisions& decisions)
+      : graph_(graph), lazy_(lazy), decisions_(decisions) {
     for (size_t id = 0; id < graph.values.size(); ++id) {
       storage_.push_back(
           {static_cast<ValueId>(id), IdentityPermutation(graph.values[id].info.rank())});
@@ -148,10 +158,13 @@ class LayoutAssigner {
     const ValueId input = node.inputs[0];
     const Shape from = graph_.info(input).shape;
     const Shape to = graph_.info(node.outputs[0]).shape;
-    const auto [from_order, to_order] =
-        lazy_ && !IsPlain(input)
-            ? OrdersAcrossReshape(from, to, storage_[input].order)
-            : std::pair(IdentityPermutation(from.size()), IdentityPermutation(to.size()));
+    Permutation from_order = IdentityPermutation(from.size());
+    Permutation to_order = IdentityPermutation(to.size());
+    if (lazy_ && !IsPlain(input)) {
+      const Shape both = decisions_.Decide(OrdersAcrossReshape, {from, to}, storage_[input].order);
+      from_order.assign(both.begin(), both.begin() + std::ssize(from));
+      to_order.assign(both.begin() + std::ssize(from), both.end());
+    }
     storage_[node.outputs[0]] = {Relabel(Stored(input, from_order), Permute(to, to_order)),
                                  to_order, storage_[input].sources};
   }
@@ -165,19 +178,22 @@ class LayoutAssigner {
       return {};
     }
     // Follow the largest input, so that the least data moves; a reordered one wins a tie.
-    std::pair<int64_t, bool> best = {-1, false};
-    Permutation order;
+    std::vector<Permutation> orders;
+    std::vector<Shape> shapes;
+    Shape is_reordered;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId id = node.inputs[i];
       if (id == kOmitted || !Contains(traits.data_inputs, i)) continue;
       if (graph_.info(id).rank() > rank) return {};
-      const std::pair merit(graph_.info(id).count(), !std::ranges::is_sorted(storage_[id].order));
-      if (has_rank(id) && graph_.constant(id) == nullptr && merit > best) {
-        best = merit;
-        order = storage_[id].order;
-      }
+      if (!has_rank(id) || graph_.constant(id) != nullptr) continue;
+      orders.push_back(storage_[id].order);
+      shapes.push_back(graph_.info(id).shape);
+      is_reordered.push_back(std::ranges::is_sorted(orders.back()) ? 0 : 1);
     }
-    return best.second ? order : Permutation();
+    if (orders.empty()) return {};
+    const bool agree = std::ranges::count(orders, orders.front()) == std::ssize(orders);
+    const int64_t best = agree ? 0 : decisions_.Decide(Largest, shapes, is_reordered).front();
+    return is_reordered[best] != 0 ? orders[best] : Permutation();
   }
 
   void PlaceNode(Node node) {
@@ -200,12 +216,15 @@ class LayoutAssigner {
 
   Graph& graph_;
   bool lazy_;
+  Decisions& decisions_;
   std::vector<Storage> storage_;
   std::map<std::pair<ValueId, Permutation>, ValueId> copies_;
 };
 
 }  // namespace
 
-void AssignLayouts(Graph& graph, bool lazy) { LayoutAssigner(graph, lazy).Run(); }
+void AssignLayouts(Graph& graph, bool lazy, Decisions& decisions) {
+  LayoutAssigner(graph, lazy, decisions).Run();
+}
 
 }  // namespace octavo

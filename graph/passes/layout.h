@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "graph/passes/decisions.h"
 
 namespace octavo {
 
@@ -9,6 +10,6 @@ namespace octavo {
 //
 // With `lazy`, a transpose only relabels its input, and bytes move when a reader needs another
 // order. So a CNN stays channels-last from its first convolution to its last.
-void AssignLayouts(Graph& graph, bool lazy);
+void AssignLayouts(Graph& graph, bool lazy, Decisions& decisions);
 
 }  // namespace octavo

@@ -14,6 +14,17 @@ namespace {
 // Quantizing before a pool or slice does more work, but often fuses into the step before.
 constexpr int64_t kMaxHoistGrowth = 9;
 
+Shape AreEqual(std::span<const Shape> shapes, const Shape& /*unused*/) {
+  return {shapes[0] == shapes[1] ? 1 : 0};
+}
+
+// Of a selector's output and then its data inputs.
+Shape IsWorthHoisting(std::span<const Shape> shapes, const Shape& /*unused*/) {
+  int64_t elements = 0;
+  for (const Shape& input : shapes.subspan(1)) elements += ElementCount(input);
+  return {elements <= kMaxHoistGrowth * ElementCount(shapes[0]) ? 1 : 0};
+}
+
 std::vector<size_t> DataInputs(const Node& node) {
   std::vector<size_t> indices;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -41,13 +52,17 @@ std::vector<ValueId> TryAddLike(Editor& editor, const Node& node, std::vector<Va
 }
 
 // Such as the Cast to its own type that PyTorch puts after each Quantize.
-bool DropIdentity(Editor& editor, const Node& node) {
+bool DropIdentity(Editor& editor, Decisions& decisions, const Node& node) {
   const auto* transpose = dynamic_cast<const TransposeOp*>(node.op.get());
   const bool moves_nothing =
       transpose != nullptr
           ? std::ranges::is_sorted(transpose->PermutationFor(editor.info(node.inputs[0]).rank()))
           : node.op->name() == "Cast" || node.op->traits().view;
-  if (!moves_nothing || editor.info(node.inputs[0]) != editor.info(node.outputs[0])) {
+  if (!moves_nothing) return false;
+  const TensorInfo from = editor.info(node.inputs[0]);
+  const TensorInfo to = editor.info(node.outputs[0]);
+  if (from.type != to.type || from.rank() != to.rank() ||
+      decisions.Decide(AreEqual, {from.shape, to.shape}).front() == 0) {
     return false;
   }
   editor.Bypass(node.outputs[0], node.inputs[0]);
@@ -61,7 +76,7 @@ bool Cancel(Editor& editor, const Node& quantize) {
   return true;
 }
 
-void HoistQuantize(Editor& editor, const Node& quantize) {
+void HoistQuantize(Editor& editor, Decisions& decisions, const Node& quantize) {
   const ValueId real = quantize.inputs[0];
   const Node* selector = editor.Producer(real);
   if (selector == nullptr || !selector->op->traits().selects_elements ||
@@ -69,9 +84,9 @@ void HoistQuantize(Editor& editor, const Node& quantize) {
     return;
   }
   std::vector<ValueId> inputs = selector->inputs;
-  int64_t elements = 0;
-  for (const size_t i : DataInputs(*selector)) elements += editor.info(inputs[i]).count();
-  if (elements > kMaxHoistGrowth * editor.info(real).count()) return;
+  std::vector<Shape> shapes = {editor.info(real).shape};
+  for (const size_t i : DataInputs(*selector)) shapes.push_back(editor.info(inputs[i]).shape);
+  if (decisions.Decide(IsWorthHoisting, std::move(shapes)).front() == 0) return;
   for (const size_t i : DataInputs(*selector)) inputs[i] = AddLike(editor, quantize, inputs[i]);
   const std::vector<ValueId> outputs = TryAddLike(editor, *selector, std::move(inputs));
   if (!outputs.empty()) editor.Bypass(quantize.outputs[0], outputs[0]);
@@ -113,12 +128,12 @@ void SinkPerAxisDequantize(Editor& editor, const Node& node, const TransposeOp& 
 
 }  // namespace
 
-void MoveQuantization(Graph& graph) {
+void MoveQuantization(Graph& graph, Decisions& decisions) {
   Editor editor(graph);
   editor.ForEachNode([&](const Node& node) {
-    if (DropIdentity(editor, node)) return;
+    if (DropIdentity(editor, decisions, node)) return;
     if (node.op->name() == kQuantize) {
-      if (!Cancel(editor, node)) HoistQuantize(editor, node);
+      if (!Cancel(editor, node)) HoistQuantize(editor, decisions, node);
     } else if (!node.op->traits().selects_elements) {
       return;
     } else if (QuantizedSource(editor, node.inputs[0])) {

@@ -10,8 +10,8 @@
 
 namespace octavo {
 
-absl::Status Fuse(Graph& graph, SharedConstants& shared) {
-  MoveQuantization(graph);
+absl::Status Fuse(Graph& graph, SharedConstants& shared, Decisions& decisions) {
+  MoveQuantization(graph, decisions);
   FoldQuantization(graph);
   // Only now may a dequantized constant become float, which the later passes want it to be.
   ABSL_RETURN_IF_ERROR(FoldRemainingConstants(graph, shared));

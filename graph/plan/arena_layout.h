@@ -1,21 +1,21 @@
+// Places buffers so that they share memory when their lives do not overlap.
 #pragma once
 
 #include <cstddef>
-#include <vector>
-
-#include "graph/graph.h"
-#include "graph/plan/plan.h"
+#include <span>
 
 namespace octavo {
 
-struct ArenaLayout {
-  // By ValueId.
-  std::vector<Buffer> buffers;
+// From the step that writes a buffer to the last that reads it.
+struct Lifetime {
+  size_t first_step = 0;
+  size_t last_step = 0;
   size_t bytes = 0;
+  // Set by LayOutArena, to a multiple of a cache line.
+  size_t offset = 0;
 };
 
-// Places every value of a specialized graph. Values share memory when their lives do not overlap,
-// and a view shares its input's.
-ArenaLayout LayOutArena(const Graph& graph);
+// Returns the size of the arena.
+size_t LayOutArena(std::span<Lifetime> lifetimes);
 
 }  // namespace octavo

@@ -1,122 +1,133 @@
 #include "graph/plan/executor.h"
 
 #include <algorithm>
-#include <chrono>
 #include <new>
+#include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "graph/passes/specialize.h"
 #include "graph/plan/program.h"
+#include "graph/plan/routine.h"
+#include "graph/plan/routine_runner.h"
 
 namespace octavo {
+namespace {
 
-void Executor::Run(const Plan& plan, std::span<Call> calls, std::span<double> step_seconds) {
-  while (!calls.empty()) {
-    const std::span<Call> batch = calls.first(std::min<size_t>(calls.size(), plan.max_requests));
-    calls = calls.subspan(batch.size());
-    try {
-      RunBatch(plan, batch, step_seconds);
-    } catch (const std::bad_alloc&) {
-      for (Call& call : batch) call.status = absl::ResourceExhaustedError("out of memory");
-    }
+absl::Status CopyInputs(std::span<const Tensor> inputs, RoutineRunner& runner, RoutineCall& call) {
+  for (const Tensor& input : inputs) {
+    ABSL_ASSIGN_OR_RETURN(Tensor copy, runner.Allocate(input.info()));
+    CopyClean(input, copy.mutable_data());
+    call.data.emplace_back(std::move(copy));
   }
+  return absl::OkStatus();
+}
+
+absl::Status CopyOutputs(const Program& program, const std::vector<Datum>& results, Call& call) {
+  std::vector<std::string> names;
+  auto infos = std::make_shared<TensorInfos>();
+  for (const Datum& result : results) {
+    names.push_back(program.outputs()[names.size()].name);
+    const auto* tensor = std::get_if<Tensor>(&result);
+    if (tensor == nullptr) return Invalid("output '", names.back(), "' is not a tensor");
+    infos->push_back(tensor->info());
+  }
+  ABSL_RETURN_IF_ERROR(CheckOutputSize(names, *infos, program.options().max_output_bytes));
+  for (const Datum& result : results) {
+    const auto& tensor = std::get<Tensor>(result);
+    call.outputs.emplace_back(tensor.data<char>(), tensor.bytes());
+  }
+  call.infos = std::move(infos);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+BatchReport Executor::Run(const Program& program, std::span<Call> calls, Trace* trace) {
+  BatchReport report;
+  RunBatch(program, calls, report, trace);
+  // The limit of memory is shared, so a call that met it may have done so through no fault of its
+  // own.
+  for (Call& call : calls) {
+    if (calls.size() == 1 || !absl::IsResourceExhausted(call.status)) continue;
+    BatchReport again;
+    RunBatch(program, {&call, 1}, again, nullptr);
+  }
+  return report;
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::Run(const Program& program,
                                                   std::span<const Tensor> inputs) {
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> plan, program.PlanFor(inputs));
   Call call{inputs};
-  Run(*plan, {&call, 1});
+  Run(program, {&call, 1});
   ABSL_RETURN_IF_ERROR(call.status);
   std::vector<Tensor> outputs;
   for (size_t i = 0; i < call.outputs.size(); ++i) {
-    outputs.push_back(Tensor::Copy(plan->output_infos[i], call.outputs[i].data()));
+    outputs.push_back(Tensor::Copy((*call.infos)[i], call.outputs[i].data()));
   }
   return outputs;
 }
 
-void Executor::RunBatch(const Plan& plan, std::span<Call> calls, std::span<double> step_seconds) {
-  batch_size_ = calls.size();
-  arena_.Reserve(plan.arena_bytes * batch_size_);
-  scratch_.Reserve(plan.scratch_bytes);
-  for (size_t request = 0; request < calls.size(); ++request) {
-    calls[request].status = absl::OkStatus();
-    for (size_t i = 0; i < plan.inputs.size(); ++i) {
-      const Buffer& buffer = plan.inputs[i];
-      if (buffer.kind != Buffer::Kind::kArena) continue;
-      const Tensor& input = calls[request].inputs[i];
-      if (input.type() == DataType::kBool) {
-        // A client may send any byte for true, and a C++ bool may only hold 0 or 1.
-        std::ranges::transform(input.values<std::byte>(), Locate(buffer, request),
-                               [](std::byte value) { return std::byte{value != std::byte{0}}; });
-      } else {
-        std::copy_n(input.data(), buffer.bytes, Locate(buffer, request));
-      }
-    }
+void Executor::RunBatch(const Program& program, std::span<Call> calls, BatchReport& report,
+                        Trace* trace) try {
+  for (Call& call : calls) {
+    call.status = program.CheckInputs(call.inputs);
+    call.outputs.clear();
   }
-
-  using Clock = std::chrono::steady_clock;
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    const Clock::time_point start = step_seconds.empty() ? Clock::time_point() : Clock::now();
-    RunStep(plan.steps[i], calls);
-    if (!step_seconds.empty()) {
-      step_seconds[i] += std::chrono::duration<double>(Clock::now() - start).count();
-    }
+  if (program.routine().only_stage() != nullptr) {
+    RunStage(program, calls, report, trace);
+  } else {
+    RunRoutine(program, calls, report, trace);
   }
-
-  for (size_t request = 0; request < calls.size(); ++request) {
-    Call& call = calls[request];
-    call.outputs.resize(call.status.ok() ? plan.outputs.size() : 0);
-    for (size_t i = 0; i < call.outputs.size(); ++i) {
-      const Buffer& buffer = plan.outputs[i];
-      call.outputs[i].assign(reinterpret_cast<const char*>(Locate(buffer, request)), buffer.bytes);
-    }
-  }
+} catch (const std::bad_alloc&) {
+  for (Call& call : calls) call.status = absl::ResourceExhaustedError("out of memory");
 }
 
-void Executor::RunStep(const Step& step, std::span<Call> calls) {
-  // After any failure the calls run one by one, which finds whose it is and skips that call's data.
-  if (step.kernel.merging != nullptr && calls.size() > 1 &&
-      std::ranges::all_of(calls, [](const Call& call) { return call.status.ok(); }) &&
-      RunTogether(step, calls.size()).ok()) {
-    return;
+void Executor::RunStage(const Program& program, std::span<Call> calls, BatchReport& report,
+                        Trace* trace) {
+  // A plan holds its weights, which must go when their model does.
+  const absl::Cleanup forget = [this] {
+    planned_.clear();
+    owners_.clear();
+  };
+  for (Call& call : calls) {
+    if (!call.status.ok()) continue;
+    absl::StatusOr<std::shared_ptr<const Plan>> plan =
+        program.routine().only_stage()->PlanFor(call.inputs, report.planning);
+    call.status = plan.status();
+    if (!plan.ok()) continue;
+    report.Add(**plan);
+    planned_.push_back({*std::move(plan), call.inputs, call.stop});
+    owners_.push_back(&call);
   }
-  for (size_t request = 0; request < calls.size(); ++request) {
-    if (!calls[request].status.ok()) continue;
-    if (const absl::Status status = RunKernel(step, request); !status.ok()) {
-      calls[request].status = WithContext(status, step.sources.empty() ? step.op : step.sources[0]);
-    }
-  }
+  if (trace != nullptr && !planned_.empty()) TraceStage(planned_, *trace);
+  stages_.Run(planned_, program.options().max_arena_bytes,
+              [&](size_t index, StageRunner::OutputAt output_at) {
+                const std::shared_ptr<const Plan>& plan = planned_[index].plan;
+                Call& call = *owners_[index];
+                call.infos = {plan, &plan->output_infos};
+                for (const TensorInfo& info : plan->output_infos) {
+                  const std::byte* output = output_at(call.outputs.size());
+                  call.outputs.emplace_back(reinterpret_cast<const char*>(output), info.bytes());
+                }
+                return absl::OkStatus();
+              });
+  for (size_t i = 0; i < planned_.size(); ++i) owners_[i]->status = std::move(planned_[i].status);
 }
 
-RunArgs Executor::Bind(const Step& step, size_t request, void** pointers) {
-  void** next = pointers;
-  for (const Buffer& buffer : step.inputs) *next++ = Locate(buffer, request);
-  for (const Buffer& buffer : step.outputs) *next++ = Locate(buffer, request);
-  return {{pointers, step.inputs.size()},
-          {pointers + step.inputs.size(), step.outputs.size()},
-          scratch_.data(),
-          &workspace_};
-}
-
-absl::Status Executor::RunKernel(const Step& step, size_t request) {
-  pointers_.resize(step.inputs.size() + step.outputs.size());
-  return step.kernel.run(Bind(step, request, pointers_.data()));
-}
-
-absl::Status Executor::RunTogether(const Step& step, size_t requests) {
-  const size_t each = step.inputs.size() + step.outputs.size();
-  pointers_.resize(each * requests);
-  parts_.clear();
-  for (size_t request = 0; request < requests; ++request) {
-    parts_.push_back({step.kernel.merging.get(), Bind(step, request, &pointers_[request * each])});
+void Executor::RunRoutine(const Program& program, std::span<Call> calls, BatchReport& report,
+                          Trace* trace) {
+  RoutineRunner runner(stages_, program.options(), report);
+  std::vector<RoutineCall> running(calls.size());
+  for (size_t i = 0; i < calls.size(); ++i) {
+    running[i].stop = calls[i].stop;
+    running[i].status =
+        calls[i].status.ok() ? CopyInputs(calls[i].inputs, runner, running[i]) : calls[i].status;
   }
-  return step.kernel.merging->RunTogether(parts_);
-}
-
-std::byte* Executor::Locate(const Buffer& buffer, size_t request) const {
-  if (buffer.kind == Buffer::Kind::kArena) {
-    return arena_.data() + buffer.offset * batch_size_ + request * buffer.bytes;
+  runner.Run(program.routine(), running, trace);
+  for (size_t i = 0; i < calls.size(); ++i) {
+    calls[i].status = running[i].status.ok() ? CopyOutputs(program, running[i].data, calls[i])
+                                             : running[i].status;
   }
-  return const_cast<std::byte*>(buffer.constant.data());
 }
 
 }  // namespace octavo

@@ -1,14 +1,17 @@
-// Runs plans. An executor owns an arena that grows to its largest batch, and belongs to one thread.
+// Runs batches of requests, of any shapes. An executor owns working memory that grows to its
+// largest batch, within the program's limit, and belongs to one thread.
 #pragma once
 
+#include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "graph/plan/plan.h"
-#include "kernels/aligned_buffer.h"
-#include "kernels/workspace.h"
+#include "graph/plan/batch_report.h"
+#include "graph/plan/stage_runner.h"
+#include "graph/plan/trace.h"
 
 namespace octavo {
 
@@ -16,37 +19,36 @@ class Program;
 
 // One request of a batch.
 struct Call {
-  // Of the signature that the plan was made for. Their bytes need no alignment.
+  // Their bytes need no alignment.
   std::span<const Tensor> inputs;
+  const Stop* stop = nullptr;
 
   absl::Status status;
-  // On success, the bytes of each of Plan::output_infos, ready to move into a reply.
+  // On success, the type and shape of each output, and its bytes, ready to move into a reply.
+  std::shared_ptr<const TensorInfos> infos;
   std::vector<std::string> outputs;
 };
 
 class Executor {
  public:
-  // Each call gets the bytes and status that it would get alone. If `step_seconds` is given, it has
-  // an entry per step, to which that step's time is added.
-  void Run(const Plan& plan, std::span<Call> calls, std::span<double> step_seconds = {});
+  // Each call gets the bytes and status that it would get alone. A trace follows the first.
+  BatchReport Run(const Program& program, std::span<Call> calls, Trace* trace = nullptr);
 
-  // Plans and runs one request.
   absl::StatusOr<std::vector<Tensor>> Run(const Program& program, std::span<const Tensor> inputs);
 
- private:
-  void RunBatch(const Plan& plan, std::span<Call> calls, std::span<double> step_seconds);
-  void RunStep(const Step& step, std::span<Call> calls);
-  RunArgs Bind(const Step& step, size_t request, void** pointers);
-  absl::Status RunKernel(const Step& step, size_t request);
-  absl::Status RunTogether(const Step& step, size_t requests);
-  std::byte* Locate(const Buffer& buffer, size_t request) const;
+  // The working memory that it holds, and a way to free it.
+  size_t bytes() const { return stages_.bytes(); }
+  void Release() { stages_.Release(); }
 
-  AlignedBuffer arena_;
-  AlignedBuffer scratch_;
-  Workspace workspace_;
-  size_t batch_size_ = 1;
-  std::vector<void*> pointers_;
-  std::vector<MergingKernel::Part> parts_;
+ private:
+  void RunBatch(const Program& program, std::span<Call> calls, BatchReport& report, Trace* trace);
+  void RunStage(const Program& program, std::span<Call> calls, BatchReport& report, Trace* trace);
+  void RunRoutine(const Program& program, std::span<Call> calls, BatchReport& report, Trace* trace);
+
+  StageRunner stages_;
+  // Members only so that their memory is reused.
+  std::vector<StageCall> planned_;
+  std::vector<Call*> owners_;
 };
 
 }  // namespace octavo

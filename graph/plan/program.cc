@@ -1,61 +1,46 @@
 #include "graph/plan/program.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
-#include <mutex>
 #include <new>
 #include <utility>
 
-#include "graph/passes/fold_constants.h"
-#include "graph/passes/store_weight_rows.h"
 #include "graph/plan/executor.h"
-#include "graph/plan/plan_cache.h"
-#include "graph/plan/planner.h"
+#include "graph/plan/routine.h"
+#include "graph/plan/sample_shapes.h"
 #include "graph/weight_cache.h"
 #include "kernels/onednn/isa.h"
-#include "kernels/parallel.h"
+#include "kernels/stop.h"
 
 namespace octavo {
 namespace {
-
-// An input that decides a shape is part of the signature, so it has to be small.
-constexpr int64_t kMaxPlanTimeElements = 256;
 
 bool Fits(const Shape& shape, const Shape& declared) {
   return std::ranges::equal(
       shape, declared, [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; });
 }
 
-// One entry for the batch, an RGB image of the usual size, or a short sequence.
-int64_t GuessSize(size_t axis, size_t rank) {
-  if (axis == 0) return 1;
-  if (rank != 4) return 16;
-  return axis == 1 ? 3 : 224;
-}
+// Made-up inputs can set a loop or a product going for hours.
+class WarmUpLimit final : public Stop {
+ public:
+  absl::Status Check() const override {
+    return std::chrono::steady_clock::now() < end_ ? absl::OkStatus() : absl::CancelledError();
+  }
 
-bool IsStatic(const Port& port) {
-  return port.shape && std::ranges::none_of(*port.shape, [](int64_t size) { return size < 0; });
-}
-
-absl::Status OutOfMemory() { return absl::ResourceExhaustedError("out of memory"); }
+ private:
+  std::chrono::steady_clock::time_point end_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(2);
+};
 
 }  // namespace
 
 struct Program::State {
-  State(Graph folded, const ProgramOptions& options)
-      : graph(std::move(folded)),
-        options(options),
-        plan_time(FindPlanTimeValues(graph)),
-        weights(options.forced_kernel),
-        plans(options.max_plans) {}
-
-  const Graph graph;
+  const std::vector<Port> inputs;
+  const std::vector<Port> outputs;
   const ProgramOptions options;
-  const std::vector<bool> plan_time;
-  WeightCache weights;
-  PlanCache plans;
-  // Lets workers that miss on the same signature plan it once.
-  std::mutex planning;
+  WeightCache weights{options.forced_kernel};
+  Routine routine;
 };
 
 Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -64,24 +49,21 @@ Program::~Program() = default;
 absl::StatusOr<std::shared_ptr<const Program>> Program::Create(Graph graph,
                                                                const ProgramOptions& options) try {
   onednn::DetectIsa();
-  ABSL_RETURN_IF_ERROR(FoldConstants(graph));
-  if (options.fuse) StoreWeightRows(graph);
-  return std::shared_ptr<const Program>(
-      new Program(std::make_unique<State>(std::move(graph), options)));
+  auto state = std::make_unique<State>(graph.inputs, graph.outputs, options);
+  ABSL_ASSIGN_OR_RETURN(state->routine,
+                        Routine::Build(std::move(graph), {state->options, state->weights}));
+  return std::shared_ptr<const Program>(new Program(std::move(state)));
 } catch (const std::bad_alloc&) {
-  return OutOfMemory();
+  return absl::ResourceExhaustedError("out of memory");
 }
 
-const std::vector<Port>& Program::inputs() const { return state_->graph.inputs; }
-const std::vector<Port>& Program::outputs() const { return state_->graph.outputs; }
-
-size_t Program::constant_bytes() const {
-  size_t bytes = 0;
-  for (const Value& value : state_->graph.values) {
-    if (value.constant) bytes += value.constant->bytes();
-  }
-  return bytes;
-}
+const std::vector<Port>& Program::inputs() const { return state_->inputs; }
+const std::vector<Port>& Program::outputs() const { return state_->outputs; }
+const ProgramOptions& Program::options() const { return state_->options; }
+const Routine& Program::routine() const { return state_->routine; }
+size_t Program::constant_bytes() const { return routine().constant_bytes; }
+size_t Program::plan_bytes() const { return routine().cached_bytes(); }
+bool Program::has_stages() const { return routine().only_stage() == nullptr; }
 
 absl::Status Program::CheckInputs(std::span<const Tensor> tensors) const {
   if (tensors.size() != inputs().size()) {
@@ -98,52 +80,23 @@ absl::Status Program::CheckInputs(std::span<const Tensor> tensors) const {
       return Invalid("input '", port.name, "' has shape ", FormatShape(tensor.shape()),
                      " but must be ", FormatShape(*port.shape));
     }
-    if (state_->plan_time[port.value] && tensor.count() > kMaxPlanTimeElements) {
-      return Unsupported("the contents of input '", port.name, "' decide a shape, so it may have ",
-                         kMaxPlanTimeElements, " elements at most, not ", tensor.count());
-    }
   }
   return absl::OkStatus();
 }
 
-std::string Program::Signature(std::span<const Tensor> tensors) const {
-  std::string signature;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const Shape& shape = tensors[i].shape();
-    signature.push_back(static_cast<char>(shape.size()));
-    signature.append(reinterpret_cast<const char*>(shape.data()), std::span(shape).size_bytes());
-    if (state_->plan_time[inputs()[i].value]) {
-      signature.append(tensors[i].data<char>(), tensors[i].bytes());
-    }
-  }
-  return signature;
-}
-
-absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(std::span<const Tensor> tensors) const
-    try {
+absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(
+    std::span<const Tensor> tensors) const {
   ABSL_RETURN_IF_ERROR(CheckInputs(tensors));
-  // oneDNN fixes a primitive's thread count when it makes it.
-  std::string key = absl::StrCat(KernelThreads(), ":", Signature(tensors));
-  if (auto plan = state_->plans.Find(key)) return plan;
-  const std::scoped_lock lock(state_->planning);
-  if (auto plan = state_->plans.Find(key)) return plan;
-  ABSL_ASSIGN_OR_RETURN(Plan made,
-                        MakePlan(state_->graph, tensors, state_->options, state_->weights));
-  auto plan = std::make_shared<const Plan>(std::move(made));
-  state_->plans.Insert(std::move(key), plan);
-  return plan;
-} catch (const std::bad_alloc&) {
-  return OutOfMemory();
+  if (has_stages()) return absl::FailedPreconditionError("the program has a plan for each stage");
+  PlanningCounts counts;
+  return routine().only_stage()->PlanFor(tensors, counts);
 }
 
 absl::StatusOr<std::vector<Tensor>> Program::SampleInputs() const {
   std::vector<Tensor> tensors;
   size_t bytes = 0;
   for (const Port& port : inputs()) {
-    TensorInfo info{port.type, port.shape.value_or(Shape{1})};
-    for (size_t axis = 0; axis < info.rank(); ++axis) {
-      if (info.shape[axis] < 0) info.shape[axis] = GuessSize(axis, info.rank());
-    }
+    TensorInfo info = GuessInfo(port);
     ABSL_RETURN_IF_ERROR(
         WithContext(CheckShape(info.shape), absl::StrCat("input '", port.name, "'")));
     bytes += info.bytes();
@@ -159,19 +112,22 @@ absl::StatusOr<std::vector<Tensor>> Program::SampleInputs() const {
 }
 
 absl::Status Program::WarmUp() const {
-  const bool guessed = !std::ranges::all_of(
-      inputs(), [&](const Port& port) { return IsStatic(port) && !state_->plan_time[port.value]; });
+  const bool guessed = has_stages() || routine().only_stage()->reads_contents() ||
+                       !std::ranges::all_of(inputs(), HasFixedShape);
   const auto verdict = [&](const absl::Status& status) {
     return guessed && !absl::IsUnimplemented(status) ? absl::OkStatus() : status;
   };
   const absl::StatusOr<std::vector<Tensor>> tensors = SampleInputs();
   if (!tensors.ok()) return verdict(tensors.status());
-  const absl::StatusOr<std::shared_ptr<const Plan>> plan = PlanFor(*tensors);
-  if (!plan.ok()) return verdict(plan.status());
-  // Zeros may well be bad data for this model, so the call's status says nothing about it.
-  Call call{*tensors};
-  Executor().Run(**plan, {&call, 1});
-  return absl::OkStatus();
+  if (const absl::Status planned = has_stages() ? absl::OkStatus() : PlanFor(*tensors).status();
+      !planned.ok()) {
+    return verdict(planned);
+  }
+  const WarmUpLimit limit;
+  Call call{*tensors, &limit};
+  Executor().Run(*this, {&call, 1});
+  // Zeros may well be bad data for this model, so little that goes wrong says anything about it.
+  return has_stages() ? verdict(call.status) : absl::OkStatus();
 }
 
 }  // namespace octavo

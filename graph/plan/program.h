@@ -1,9 +1,9 @@
-// A loaded model or operator program: its graph, its packed weights and its cache of plans.
+// A loaded model or operator program: its graph, its packed weights, and what it keeps of the
+// shapes that it has seen.
 //
 //   ABSL_ASSIGN_OR_RETURN(auto program, Program::Create(std::move(graph), {}));
-//   ABSL_ASSIGN_OR_RETURN(auto plan, program->PlanFor(inputs));
 //   Call call{inputs};
-//   executor.Run(*plan, {&call, 1});
+//   executor.Run(*program, {&call, 1});
 //
 // Thread-safe. Wherever inputs are passed, there is one per port, in the order of inputs().
 #pragma once
@@ -11,7 +11,6 @@
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -21,32 +20,37 @@
 
 namespace octavo {
 
+struct Routine;
+
 class Program {
  public:
-  // Folds constants. Nothing that depends on a shape is checked until WarmUp or PlanFor.
+  // Folds constants. Nothing that depends on a shape is checked until WarmUp or a request.
   static absl::StatusOr<std::shared_ptr<const Program>> Create(Graph graph,
                                                                const ProgramOptions& options = {});
   ~Program();
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
+  const ProgramOptions& options() const;
+  const Routine& routine() const;
   // Of the constants as given. Packed weights take up to about twice as much again.
   size_t constant_bytes() const;
+  // What counts against ProgramOptions::max_plan_bytes now.
+  size_t plan_bytes() const;
 
   // Checks types and shapes against the ports. Quick, and never blocks.
   absl::Status CheckInputs(std::span<const Tensor> inputs) const;
 
-  // Equal for requests that share a plan and so may share a batch. Quick, and never blocks.
-  std::string Signature(std::span<const Tensor> inputs) const;
-
-  // Checks the inputs and finds or makes their plan, for the calling thread's KernelThreads().
+  // Whether some shape depends on data, so that no one plan serves a whole request.
+  bool has_stages() const;
+  // For a program without stages: checks the inputs, and finds or makes their plan.
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(std::span<const Tensor> inputs) const;
 
   // Zero-filled inputs of a plausible shape, with a guess for each open dimension.
   absl::StatusOr<std::vector<Tensor>> SampleInputs() const;
 
-  // Plans and runs SampleInputs(), so that the first request finds its weights packed. Fails if
-  // that shows that no request could succeed; a failure that the guess may have caused is ignored.
+  // Runs SampleInputs(), so that the first request finds its weights packed. Fails if that shows
+  // that no request could succeed; a failure that the guess may have caused is ignored.
   absl::Status WarmUp() const;
 
  private:

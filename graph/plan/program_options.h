@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace octavo {
 
@@ -13,15 +14,17 @@ struct ProgramOptions {
   bool fuse = true;
   // Off, each transpose is carried out and operators see plain layouts wherever they can.
   bool keep_layouts = true;
-  // The least recently used plan goes first.
-  size_t max_plans = 32;
-  // Past either limit a plan is refused, with RESOURCE_EXHAUSTED, before anything is allocated.
-  // All outputs of one request together; a gRPC message holds less than 2 GiB.
+  // What is kept of earlier requests' shapes, apart from weights. The least recently used go first.
+  size_t max_plan_bytes = size_t{16} << 20;
+  // Past either limit a request is refused, with RESOURCE_EXHAUSTED, before the memory is
+  // allocated. All outputs of one request together; a gRPC message holds less than 2 GiB.
   size_t max_output_bytes = size_t{1} << 30;
   // The working memory of one batch.
   size_t max_arena_bytes = size_t{4} << 30;
   // For measurements: integer products run on this kernel wherever it can sum them.
   const product::SumKernel* forced_kernel = nullptr;
+  // Of one Loop or Scan.
+  int64_t max_loop_iterations = 1'000'000;
 };
 
 }  // namespace octavo

@@ -180,6 +180,12 @@ void AddLimitFlags(Flags flags, ServeOptions& options) {
   flags.Bytes("--max-output-bytes", program.max_output_bytes, kMaxMessageBytes, "Of one reply");
   flags.Bytes("--max-arena-bytes", program.max_arena_bytes, kMaxBytes,
               "Of one worker's working memory");
+  flags.Bytes("--max-plan-bytes", program.max_plan_bytes, kMaxBytes,
+              "Kept for one model version's recent shapes");
+  flags.Time("--max-compute-time", queue.max_compute_time,
+             "Of a request with no deadline; 0 is no limit");
+  flags.Number("--max-loop-iterations", program.max_loop_iterations, 1, kMaxElements,
+               "Of one Loop or Scan");
   flags.Bytes("--max-model-bytes", options.models.max_model_bytes, kMaxBytes,
               "Of one version's files");
   flags.Number("--max-graph-depth", options.load.max_graph_depth, 1, kMaxCount,

@@ -1,41 +1,55 @@
 #include "server/core/batch_cost.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace octavo {
 namespace {
 
-// Requests that run singly say nothing of the marginal cost, so one stalled batch could end
-// batching for good. An estimate this old is therefore tested again, with a batch of two.
-constexpr auto kEstimateLifetime = std::chrono::seconds(2);
+constexpr auto kRateLifetime = std::chrono::seconds(2);
+
+// Between two batches nearer in size than this, the difference in time is mostly noise.
+constexpr double kLeastGrowth = 1.5;
 
 // Interference only ever adds time, so a lower sample is trusted at once.
-void Update(std::optional<Clock::duration>& estimate, Clock::duration sample) {
+void UpdateEstimate(std::optional<double>& estimate, double sample) {
   estimate = estimate && sample > *estimate ? *estimate + (sample - *estimate) / 4 : sample;
 }
 
 }  // namespace
 
-size_t BatchCost::MaxRequests(Clock::duration budget, Clock::time_point now) const {
-  if (!alone_) return 1;
-  const size_t extra = budget / std::max(marginal_.value_or(*alone_), Clock::duration(1));
-  const bool needs_test = !marginal_ || now - marginal_measured_at_ >= kEstimateLifetime;
-  return 1 + std::max<size_t>(extra, needs_test ? 1 : 0);
+double BatchCost::Rate() const {
+  return rate_.value_or(least_ticks_.value_or(0) / std::max(least_work_, 1.0));
 }
 
-Clock::duration BatchCost::Estimate(size_t requests) const {
-  const Clock::duration alone = alone_.value_or(Clock::duration::zero());
-  return alone + (static_cast<Clock::rep>(requests) - 1) * marginal_.value_or(alone);
+double BatchCost::WorkWithin(Clock::duration budget) const {
+  return Rate() > 0 ? static_cast<double>(budget.count()) / Rate()
+                    : std::numeric_limits<double>::infinity();
 }
 
-void BatchCost::Record(size_t requests, Clock::duration elapsed, Clock::time_point now) {
-  if (requests == 1 || !alone_ || elapsed < *alone_) Update(alone_, elapsed);
-  if (requests == 1) return;
-  // A batch that beat the time alone shows that time to be stale, not that requests are free.
-  const auto count = static_cast<Clock::rep>(requests);
-  const Clock::duration extra = elapsed - alone_.value_or(elapsed);
-  Update(marginal_, extra > Clock::duration::zero() ? extra / (count - 1) : elapsed / count);
-  marginal_measured_at_ = now;
+bool BatchCost::NeedsTest(Clock::time_point now) const {
+  return !rate_ || now - rate_measured_at_ >= kRateLifetime;
+}
+
+Clock::duration BatchCost::Estimate(double work) const {
+  constexpr double kLongest = 1e15;
+  const double ticks = least_ticks_.value_or(0) + std::max(work - least_work_, 0.0) * Rate();
+  return Clock::duration(static_cast<Clock::rep>(std::min(ticks, kLongest)));
+}
+
+void BatchCost::Record(double work, Clock::duration elapsed, Clock::time_point now) {
+  const auto ticks = static_cast<double>(elapsed.count());
+  if (!least_ticks_ || work < least_work_) {
+    least_work_ = work;
+    least_ticks_ = ticks;
+  } else if (work == least_work_ || ticks < *least_ticks_) {
+    UpdateEstimate(least_ticks_, ticks);
+  }
+  if (work < kLeastGrowth * least_work_) return;
+  // A batch that beat the smallest shows that one's time to be stale, not that work is free.
+  const double extra = ticks - *least_ticks_;
+  UpdateEstimate(rate_, extra > 0 ? extra / (work - least_work_) : ticks / work);
+  rate_measured_at_ = now;
 }
 
 }  // namespace octavo

@@ -1,11 +1,11 @@
-// What batches of one program and signature have cost so far, and so how large the next may be.
+// What batches of one program have cost so far, and so how large the next may be.
 //
-// A batch of n is taken to last `alone + (n - 1) * marginal`, and only the second term is capped.
-// So a model that waits on memory, whose extra requests are nearly free, gets large batches however
-// long it runs, and a slow one that is bound by arithmetic runs singly.
+// Work is measured in bytes of input. A batch is taken to last as long as the smallest yet seen,
+// plus a rate for each further byte. So a model that waits on memory, whose extra requests are
+// nearly free, gets large batches however long it runs, and a slow one bound by arithmetic runs
+// singly.
 #pragma once
 
-#include <cstddef>
 #include <optional>
 
 #include "server/core/observer.h"
@@ -14,18 +14,26 @@ namespace octavo {
 
 class BatchCost {
  public:
-  // The most requests whose batch should last at most `budget` longer than one alone. At least 1.
-  size_t MaxRequests(Clock::duration budget, Clock::time_point now) const;
+  // How much more work makes a batch last `budget` longer.
+  double WorkWithin(Clock::duration budget) const;
+
+  // Requests that run singly may say nothing of the rate, so one stalled batch could end batching
+  // for good. A rate that is old, or missing, has to be tested with a batch of two.
+  bool NeedsTest(Clock::time_point now) const;
 
   // Zero until a batch has run.
-  Clock::duration Estimate(size_t requests) const;
+  Clock::duration Estimate(double work) const;
 
-  void Record(size_t requests, Clock::duration elapsed, Clock::time_point now);
+  void Record(double work, Clock::duration elapsed, Clock::time_point now);
 
  private:
-  std::optional<Clock::duration> alone_;
-  std::optional<Clock::duration> marginal_;
-  Clock::time_point marginal_measured_at_;
+  // In ticks of the clock for each unit of work.
+  double Rate() const;
+
+  double least_work_ = 0;
+  std::optional<double> least_ticks_;
+  std::optional<double> rate_;
+  Clock::time_point rate_measured_at_;
 };
 
 }  // namespace octavo

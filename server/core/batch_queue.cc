@@ -1,6 +1,8 @@
 #include "server/core/batch_queue.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
@@ -17,11 +19,56 @@ bool IsLate(const Job& job, Clock::duration run_time, Clock::time_point now) {
   return job.deadline < now + run_time * 3 / 2 + (now - job.queued_at) / 4;
 }
 
+double WorkOf(const Job& job) { return static_cast<double>(std::max<size_t>(job.queued_bytes, 1)); }
+
+size_t SizeClassOf(const Job& job) { return (std::bit_width(job.queued_bytes) + 1) / 2; }
+
+// How many jobs too large for a batch are passed over in search of smaller ones.
+constexpr int kMostPassedOver = 64;
+
 }  // namespace
 
+// Which further jobs a batch has room for.
+class BatchQueue::Allowance {
+ public:
+  Allowance(const Lane& lane, const Job& leader, Clock::duration budget, Clock::time_point now)
+      : total_(WorkOf(leader)),
+        smallest_(total_),
+        extra_work_(lane.cost.WorkWithin(budget)),
+        useful_work_(lane.useful_work.value_or(HUGE_VAL)),
+        needs_test_(lane.cost.NeedsTest(now)) {}
+
+  size_t count() const { return count_; }
+
+  bool TryAdd(const Job& job) {
+    const double work = WorkOf(job);
+    const double smallest = std::min(smallest_, work);
+    const bool is_second = count_ == 1 && useful_work_ > 0;
+    const bool is_test = needs_test_ && is_second && total_ + work <= 3 * smallest;
+    if ((total_ + work > useful_work_ && !is_second) ||
+        (total_ + work - smallest > extra_work_ && !is_test)) {
+      return false;
+    }
+    total_ += work;
+    smallest_ = smallest;
+    ++count_;
+    return true;
+  }
+
+ private:
+  size_t count_ = 1;
+  double total_;
+  double smallest_;
+  const double extra_work_;
+  const double useful_work_;
+  const bool needs_test_;
+};
+
 absl::Status BatchQueue::CheckRoom(const void* program, size_t bytes) const {
-  const auto share = shares_.find(program);
-  const QueueDepth own = share == shares_.end() ? QueueDepth{} : share->second->depth;
+  const auto lane = lanes_.find(program);
+  const QueueDepth own = lane == lanes_.end()
+                             ? QueueDepth{}
+                             : QueueDepth{lane->second->jobs.size(), lane->second->bytes};
   if ((own.requests + depth_.requests) / 2 >= options_.max_queued_requests) {
     return absl::ResourceExhaustedError(absl::StrCat("the queue is full, at its limit of ",
                                                      options_.max_queued_requests, " requests"));
@@ -34,23 +81,22 @@ absl::Status BatchQueue::CheckRoom(const void* program, size_t bytes) const {
   return absl::OkStatus();
 }
 
-void BatchQueue::Push(Key key, std::unique_ptr<Job> job) {
+void BatchQueue::Push(const void* program, std::unique_ptr<Job> job) {
   if (lanes_.size() >= drop_idle_at_) DropIdleLanes();
-  std::unique_ptr<Share>& share = shares_[key.first];
-  if (share == nullptr) share = std::make_unique<Share>();
-  std::unique_ptr<Lane>& lane = lanes_[std::move(key)];
-  if (lane == nullptr) lane = std::make_unique<Lane>(share.get());
+  std::unique_ptr<Lane>& lane = lanes_[program];
+  if (lane == nullptr) lane = std::make_unique<Lane>();
 
   job->queued_at = clock_();
-  if (share->depth.requests == 0) share->worker_time = std::max(share->worker_time, level_);
+  job->queued_bytes = job->bytes();
   if (lane->jobs.empty()) {
+    lane->worker_time = std::max(lane->worker_time, level_);
     lane->held_until = job->queued_at + job->queue_delay;
     waiting_.push_back(lane.get());
   }
-  for (QueueDepth* depth : {&depth_, &share->depth}) {
-    ++depth->requests;
-    depth->bytes += job->bytes();
-  }
+  ++depth_.requests;
+  depth_.bytes += job->queued_bytes;
+  lane->bytes += job->queued_bytes;
+  ++lane->jobs_of_size[SizeClassOf(*job)];
   const auto place = std::ranges::upper_bound(lane->jobs, job->priority, {}, &Job::priority);
   lane->jobs.insert(place, std::move(job));
 }
@@ -60,19 +106,27 @@ std::optional<BatchQueue::Batch> BatchQueue::Take() {
   Lane* lane = NextLane(now);
   if (lane == nullptr) return std::nullopt;
 
-  const size_t size = BatchSize(*lane, now);
+  const size_t size = BatchSize(*lane);
   Batch batch{.lane = lane, .taken_at = now};
+  ++lane->turns;
+  const double mean_work =
+      std::max(static_cast<double>(lane->bytes) / static_cast<double>(lane->jobs.size()), 1.0);
+  const double likely_work =
+      std::min({mean_work * static_cast<double>(std::min(size, lane->jobs.size())),
+                mean_work + lane->cost.WorkWithin(options_.batch_time_budget),
+                lane->useful_work.value_or(0)});
   // Taken strictly in order, every job of an overload would start just before its deadline.
-  const Clock::duration run_time = lane->cost.Estimate(std::min(size, lane->jobs.size()));
-  Fill(batch, size, [&](const Job& job) { return !IsLate(job, run_time, now); });
+  Fill(batch, size, [&](const Job& job) {
+    return job.deadline == Clock::time_point::max() ||
+           !IsLate(job, lane->cost.Estimate(std::max(likely_work, WorkOf(job))), now);
+  });
   if (batch.jobs.empty()) Fill(batch, size, [](const Job&) { return true; });
   batch.taken = batch.jobs.size();
   lane->running += batch.taken;
   ++lane->open_batches;
-  ++lane->share->open_batches;
 
-  level_ = lane->share->worker_time;
-  for (const Lane* other : waiting_) level_ = std::min(level_, other->share->worker_time);
+  level_ = lane->worker_time;
+  for (const Lane* other : waiting_) level_ = std::min(level_, other->worker_time);
   std::erase(waiting_, lane);
   if (!lane->jobs.empty()) {
     lane->held_until = lane->jobs.front()->queued_at + lane->jobs.front()->queue_delay;
@@ -81,16 +135,55 @@ std::optional<BatchQueue::Batch> BatchQueue::Take() {
   return batch;
 }
 
-void BatchQueue::Fill(Batch& batch, size_t size, absl::FunctionRef<bool(const Job&)> is_wanted) {
-  std::deque<std::unique_ptr<Job>>& jobs = batch.lane->jobs;
-  auto job = jobs.begin();
-  for (; job != jobs.end() && batch.jobs.size() < size; ++job) {
-    if ((*job)->deadline > batch.taken_at && !is_wanted(**job)) continue;
-    CountDeparture(*batch.lane, **job, batch.taken_at);
-    Jobs& destination = IsAbandoned(**job, batch.taken_at) ? batch.abandoned : batch.jobs;
-    destination.push_back(std::move(*job));
+// The oldest job of the best priority, and of the size that has gone longest without a turn. So
+// however many long jobs wait, a short one waits for one batch of each other size at most.
+const Job* BatchQueue::FindLeader(const Lane& lane, Filter is_wanted, Clock::time_point now) {
+  uint64_t earliest = lane.turns;
+  for (size_t size = 0; size < kSizeClasses; ++size) {
+    if (lane.jobs_of_size[size] > 0) earliest = std::min(earliest, lane.last_turn[size]);
   }
-  jobs.erase(std::remove(jobs.begin(), job, nullptr), job);
+  const Job* leader = nullptr;
+  const auto turn_of = [&](const Job& job) { return lane.last_turn[SizeClassOf(job)]; };
+  for (const std::unique_ptr<Job>& job : lane.jobs) {
+    if (leader != nullptr) {
+      if (turn_of(*leader) == earliest || job->priority != leader->priority) break;
+      if (turn_of(*job) >= turn_of(*leader)) continue;
+    }
+    if (is_wanted(*job) && !IsAbandoned(*job, now)) leader = job.get();
+  }
+  return leader;
+}
+
+void BatchQueue::Fill(Batch& batch, size_t size, Filter is_wanted) {
+  Lane& lane = *batch.lane;
+  const Clock::time_point now = batch.taken_at;
+  const Job* leader = FindLeader(lane, is_wanted, now);
+  std::optional<Allowance> allowance;
+  if (leader != nullptr) allowance.emplace(lane, *leader, options_.batch_time_budget, now);
+  int passed_over = 0;
+  const auto has_room = [&] {
+    return allowance && allowance->count() < size && passed_over < kMostPassedOver;
+  };
+  auto job = lane.jobs.begin();
+  for (; job != lane.jobs.end() && (!allowance || leader != nullptr || has_room()); ++job) {
+    if (job->get() == leader) {
+      leader = nullptr;
+    } else if (IsAbandoned(**job, now)) {
+      CountDeparture(lane, **job, now);
+      batch.abandoned.push_back(std::move(*job));
+      continue;
+    } else if (!has_room() || !is_wanted(**job)) {
+      continue;
+    } else if (!allowance->TryAdd(**job)) {
+      ++passed_over;
+      continue;
+    }
+    CountDeparture(lane, **job, now);
+    lane.last_turn[SizeClassOf(**job)] = lane.turns;
+    batch.work += WorkOf(**job);
+    batch.jobs.push_back(std::move(*job));
+  }
+  lane.jobs.erase(std::remove(lane.jobs.begin(), job, nullptr), job);
 }
 
 void BatchQueue::Complete(const Batch& batch, const std::optional<Measurement>& measurement) {
@@ -98,11 +191,10 @@ void BatchQueue::Complete(const Batch& batch, const std::optional<Measurement>& 
   Lane& lane = *batch.lane;
   lane.running -= batch.taken;
   --lane.open_batches;
-  --lane.share->open_batches;
-  lane.share->worker_time += now - batch.taken_at;
+  lane.worker_time += now - batch.taken_at;
   if (!measurement) return;
-  lane.useful_batch_size = measurement->useful_batch_size;
-  lane.cost.Record(measurement->requests, measurement->elapsed, now);
+  lane.useful_work = batch.work * measurement->useful_growth;
+  lane.cost.Record(batch.work, measurement->elapsed, now);
 }
 
 Jobs BatchQueue::TakeAbandoned() {
@@ -138,15 +230,15 @@ size_t BatchQueue::MaxBatchSize(const Lane& lane) const {
   return std::min(options_.max_batch_size, lane.jobs.front()->max_batch_size);
 }
 
-size_t BatchQueue::BatchSize(const Lane& lane, Clock::time_point now) const {
+size_t BatchQueue::BatchSize(const Lane& lane) const {
   // Jobs that were held in order to share a batch are not spread over the workers again.
   const bool held = lane.jobs.front()->queue_delay > Clock::duration::zero();
-  if (!lane.useful_batch_size) return held ? MaxBatchSize(lane) : 1;
+  if (!lane.useful_work) return held ? MaxBatchSize(lane) : 1;
+  if (*lane.useful_work == 0) return 1;
   // Counting running jobs too settles a steady load into equal batches, one for each worker.
   const size_t fair_share =
       CeilDiv(static_cast<int64_t>(lane.jobs.size() + lane.running), held ? 1 : options_.workers);
-  return std::min({fair_share, MaxBatchSize(lane), *lane.useful_batch_size,
-                   lane.cost.MaxRequests(options_.batch_time_budget, now)});
+  return std::min(fair_share, MaxBatchSize(lane));
 }
 
 Clock::time_point BatchQueue::ReleaseTime(const Lane& lane) const {
@@ -156,35 +248,27 @@ Clock::time_point BatchQueue::ReleaseTime(const Lane& lane) const {
 BatchQueue::Lane* BatchQueue::NextLane(Clock::time_point now) const {
   // A running batch has not been charged yet, so programs on fewer workers come first.
   const auto usage = [](const Lane* lane) {
-    return std::tie(lane->share->open_batches, lane->share->worker_time);
+    return std::tie(lane->open_batches, lane->worker_time);
   };
   Lane* next = nullptr;
   for (Lane* lane : waiting_) {
     if (ReleaseTime(*lane) > now) continue;
-    if (next == nullptr ||
-        (lane->share == next->share ? lane->jobs.front()->priority < next->jobs.front()->priority
-                                    : usage(lane) < usage(next))) {
-      next = lane;
-    }
+    if (next == nullptr || usage(lane) < usage(next)) next = lane;
   }
   return next;
 }
 
 void BatchQueue::CountDeparture(Lane& lane, Job& job, Clock::time_point now) {
-  for (QueueDepth* depth : {&depth_, &lane.share->depth}) {
-    --depth->requests;
-    depth->bytes -= job.bytes();
-  }
+  --depth_.requests;
+  depth_.bytes -= job.queued_bytes;
+  lane.bytes -= job.queued_bytes;
+  --lane.jobs_of_size[SizeClassOf(job)];
   job.times.queue += now - job.queued_at;
 }
 
-// An idle program has only idle lanes, so no lane outlives its share.
 void BatchQueue::DropIdleLanes() {
   absl::erase_if(lanes_, [](const auto& entry) {
     return entry.second->jobs.empty() && entry.second->open_batches == 0;
-  });
-  absl::erase_if(shares_, [](const auto& entry) {
-    return entry.second->depth.requests == 0 && entry.second->open_batches == 0;
   });
   drop_idle_at_ = lanes_.size() + kIdleLanesKept;
 }

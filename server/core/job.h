@@ -7,7 +7,7 @@
 //   job->done = [](absl::StatusOr<JobResult> result) { ... };
 //   pool.Submit(std::move(job));
 //
-// A job has one owner at a time, and only that owner calls its functions.
+// A job has one owner at a time, and only that owner calls its functions, except `cancelled`.
 #pragma once
 
 #include <cstddef>
@@ -35,7 +35,7 @@ struct JobResult {
 };
 
 struct Job {
-  // Jobs with the same program and input signature may share a batch.
+  // Jobs with the same program may share a batch.
   std::shared_ptr<const Program> program;
   // In the order of program->inputs(). They may view the request, until `done` is called.
   std::vector<Tensor> inputs;
@@ -63,14 +63,18 @@ struct Job {
   size_t max_batch_size = std::numeric_limits<size_t>::max();
   Clock::duration queue_delay{};
 
-  // A job that expires or is cancelled while it waits does not run. `cancelled` must be quick.
+  // A job that expires or is cancelled while it waits does not run.
   Clock::time_point deadline = Clock::time_point::max();
+  // When its caller stops waiting, if it has said. Then, or once cancelled, a running job stops.
+  Clock::time_point caller_deadline = Clock::time_point::max();
+  // Quick and thread-safe, and stays true once it is.
   absl::AnyInvocable<bool() const> cancelled;
 
   Clock::time_point arrival = Clock::now();
   // Kept by the pool.
   RequestTimes times;
   Clock::time_point queued_at;
+  size_t queued_bytes = 0;
 
   size_t bytes() const {
     size_t total = other_bytes;

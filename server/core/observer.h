@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "graph/plan/planning_counts.h"
 #include "server/core/statistics.h"
 
 namespace octavo {
@@ -34,7 +35,7 @@ class RequestObserver {
   // Each request starts once and finishes once, even one that is refused.
   virtual void OnStart() {}
   virtual void OnFinish(absl::StatusCode /*code*/, const RequestTimes& /*times*/) {}
-  virtual void OnBatch(size_t /*requests*/) {}
+  virtual void OnBatch(size_t /*requests*/, const PlanningCounts& /*planning*/) {}
 
   Statistics& statistics() { return statistics_; }
 

@@ -4,12 +4,13 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <limits>
 #include <new>
 #include <utility>
 
+#include "absl/time/time.h"
 #include "graph/plan/executor.h"
 #include "kernels/parallel.h"
+#include "kernels/stop.h"
 #include "server/core/log.h"
 
 namespace octavo {
@@ -21,11 +22,37 @@ constexpr auto kSweepInterval = std::chrono::milliseconds(20);
 // A worker idle for this long frees its arena, which one large request may have made huge.
 constexpr auto kArenaLifetime = std::chrono::seconds(10);
 
-// With an old glibc, wait_until overflows on time_point::max() and returns without unlocking.
-void WaitUntil(std::condition_variable& wake, std::unique_lock<std::mutex>& lock,
-               Clock::time_point time) {
-  wake.wait_until(lock, std::min(time, Clock::now() + std::chrono::hours(1)));
+void WaitUntil(absl::CondVar& wake, absl::Mutex& mutex, Clock::time_point time) {
+  wake.WaitWithTimeout(&mutex, absl::FromChrono(time - Clock::now()));
 }
+
+// Ends a running job whose caller has gone or, if it gave no deadline, that has run too long.
+class JobStop final : public Stop {
+ public:
+  JobStop(const Job& job, Clock::time_point start, Clock::duration limit)
+      : job_(job), limit_(limit), end_(job.caller_deadline) {
+    if (!HasDeadline() && limit > Clock::duration::zero()) end_ = start + limit;
+  }
+
+  absl::Status Check() const override {
+    if (Clock::now() >= end_) {
+      if (HasDeadline()) return absl::DeadlineExceededError("the deadline passed while it ran");
+      return absl::DeadlineExceededError(absl::StrCat(
+          "the request ran for ", absl::FormatDuration(absl::FromChrono(limit_)),
+          ", the limit for one with no deadline; give it a deadline, or raise --max-compute-time"));
+    }
+    if (job_.cancelled && job_.cancelled())
+      return absl::CancelledError("the call was cancelled while it ran");
+    return absl::OkStatus();
+  }
+
+ private:
+  bool HasDeadline() const { return job_.caller_deadline != Clock::time_point::max(); }
+
+  const Job& job_;
+  Clock::duration limit_;
+  Clock::time_point end_;
+};
 
 // Observed first, so that a client who has its answer also finds it in the metrics.
 void Finish(std::unique_ptr<Job> job, absl::StatusOr<JobResult> result) {
@@ -57,48 +84,45 @@ absl::Status RunPreparation(Job& job) try {
   return absl::ResourceExhaustedError("out of memory while preparing the request");
 }
 
-// The jobs have one program and one signature.
-std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor) {
+// The jobs have one program.
+std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor,
+                                                Clock::duration max_compute_time) {
   const Clock::time_point start = Clock::now();
   const std::shared_ptr<const Program> program = jobs.front()->program;
-  const absl::StatusOr<std::shared_ptr<const Plan>> planned =
-      program->PlanFor(jobs.front()->inputs);
-  const Clock::time_point planned_at = Clock::now();
-  if (!planned.ok()) {
-    for (std::unique_ptr<Job>& job : jobs) {
-      job->times.compute += planned_at - start;
-      Finish(std::move(job), planned.status());
-    }
-    return std::nullopt;
-  }
-  const Plan& plan = **planned;
-
+  std::vector<JobStop> stops;
+  stops.reserve(jobs.size());
   std::vector<Call> calls(jobs.size());
   uint64_t rows = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {
     calls[i].inputs = jobs[i]->inputs;
+    calls[i].stop = &stops.emplace_back(*jobs[i], start, max_compute_time);
     rows += jobs[i]->rows;
   }
-  executor.Run(plan, calls);
-  const Clock::time_point end = Clock::now();
+  const BatchReport report = executor.Run(*program, calls);
+  const Clock::duration elapsed = Clock::now() - start;
 
-  jobs.front()->observer->OnBatch(jobs.size());
-  jobs.front()->observer->statistics().AddBatch(rows, end - start);
+  jobs.front()->observer->OnBatch(jobs.size(), report.planning);
+  jobs.front()->observer->statistics().AddBatch(rows, elapsed);
+  bool all_ran = true;
   for (size_t i = 0; i < jobs.size(); ++i) {
-    jobs[i]->times.compute += end - start;
+    jobs[i]->times.compute += elapsed;
     if (calls[i].status.ok()) {
-      Finish(std::move(jobs[i]), JobResult{plan.output_infos, std::move(calls[i].outputs)});
+      Finish(std::move(jobs[i]), JobResult{*calls[i].infos, std::move(calls[i].outputs)});
     } else {
+      all_ran = false;
       Finish(std::move(jobs[i]), std::move(calls[i].status));
     }
   }
-  const size_t useful_batch_size = plan.merges_requests ? plan.max_requests : 1;
-  return BatchQueue::Measurement{jobs.size(), end - planned_at, useful_batch_size};
+  // A request that was stopped or refused says nothing of what its work costs.
+  if (!all_ran) return std::nullopt;
+  return BatchQueue::Measurement{elapsed - report.planning.time,
+                                 report.merges ? 1 / std::max(report.fullness, 1e-9) : 0};
 }
 
 }  // namespace
 
-WorkerPool::WorkerPool(const SchedulingOptions& options, int threads_per_worker) : queue_(options) {
+WorkerPool::WorkerPool(const SchedulingOptions& options, int threads_per_worker)
+    : max_compute_time_(options.max_compute_time), queue_(options) {
   for (int i = 0; i < options.workers; ++i) {
     workers_.emplace_back([this, threads_per_worker] { Work(threads_per_worker); });
   }
@@ -107,18 +131,18 @@ WorkerPool::WorkerPool(const SchedulingOptions& options, int threads_per_worker)
 
 WorkerPool::~WorkerPool() {
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_all();
-  wake_sweeper_.notify_all();
+  wake_.SignalAll();
+  wake_sweeper_.SignalAll();
   for (std::thread& worker : workers_) worker.join();
   sweeper_.join();
 }
 
 void WorkerPool::Submit(std::unique_ptr<Job> job) {
   job->observer->OnStart();
-  Enqueue(std::move(job), /*admitted=*/false);
+  Enqueue(std::move(job));
 }
 
 void WorkerPool::Refuse(std::unique_ptr<Job> job, absl::Status status) {
@@ -127,35 +151,33 @@ void WorkerPool::Refuse(std::unique_ptr<Job> job, absl::Status status) {
 }
 
 QueueDepth WorkerPool::depth() const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return queue_.depth();
 }
 
 bool WorkerPool::idle() const {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   return queue_.empty() && busy_workers_ == 0;
 }
 
-void WorkerPool::Enqueue(std::unique_ptr<Job> job, bool admitted) {
-  BatchQueue::Key key;
-  if (!job->prepare) {
-    absl::Status status = job->program->CheckInputs(job->inputs);
+void WorkerPool::Enqueue(std::unique_ptr<Job> job) {
+  const Program* program = job->prepare ? nullptr : job->program.get();
+  if (program != nullptr) {
+    absl::Status status = program->CheckInputs(job->inputs);
     if (!status.ok()) return Finish(std::move(job), std::move(status));
-    key = {job->program.get(), job->program->Signature(job->inputs)};
   }
-  std::unique_lock lock(mutex_);
-  if (absl::Status room = admitted ? absl::OkStatus() : queue_.CheckRoom(key.first, job->bytes());
-      !room.ok()) {
-    lock.unlock();
+  absl::ReleasableMutexLock lock(mutex_);
+  if (absl::Status room = queue_.CheckRoom(program, job->bytes()); !room.ok()) {
+    lock.Release();
     return Finish(std::move(job), std::move(room));
   }
   const Clock::time_point due = std::min(job->deadline, Clock::now() + kSweepInterval);
   const bool sweep_sooner = due < next_sweep_;
   if (sweep_sooner) next_sweep_ = due;
-  queue_.Push(std::move(key), std::move(job));
-  lock.unlock();
-  wake_.notify_one();
-  if (sweep_sooner) wake_sweeper_.notify_one();
+  queue_.Push(program, std::move(job));
+  lock.Release();
+  wake_.Signal();
+  if (sweep_sooner) wake_sweeper_.Signal();
 }
 
 void WorkerPool::Work(int threads) {
@@ -163,44 +185,44 @@ void WorkerPool::Work(int threads) {
   SetKernelThreads(threads);
   Executor executor;
   Clock::time_point free_arena_at = Clock::time_point::max();
-  std::unique_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   while (!stopping_ || !queue_.empty()) {
     if (std::optional<BatchQueue::Batch> batch = queue_.Take()) {
       ++busy_workers_;
       // This worker may have been the one that was timing a held lane.
-      if (!queue_.empty()) wake_.notify_one();
-      lock.unlock();
+      if (!queue_.empty()) wake_.Signal();
+      mutex_.unlock();
       const std::optional<Measurement> measurement = Serve(*batch, executor);
       free_arena_at = Clock::now() + kArenaLifetime;
-      lock.lock();
+      mutex_.lock();
       queue_.Complete(*batch, measurement);
       --busy_workers_;
     } else if (Clock::now() >= free_arena_at) {
       free_arena_at = Clock::time_point::max();
-      lock.unlock();
-      executor = Executor();
+      mutex_.unlock();
+      executor.Release();
       malloc_trim(0);
-      lock.lock();
+      mutex_.lock();
     } else {
-      WaitUntil(wake_, lock, std::min(free_arena_at, queue_.NextRelease()));
+      WaitUntil(wake_, mutex_, std::min(free_arena_at, queue_.NextRelease()));
     }
   }
 }
 
 void WorkerPool::Sweep() {
   pthread_setname_np(pthread_self(), "octavo-sweeper");
-  std::unique_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   while (!stopping_) {
     if (const Clock::time_point due = next_sweep_; Clock::now() < due) {
-      WaitUntil(wake_sweeper_, lock, due);
+      WaitUntil(wake_sweeper_, mutex_, due);
       continue;
     }
     Jobs abandoned = queue_.TakeAbandoned();
     next_sweep_ = queue_.empty() ? Clock::time_point::max()
                                  : std::min(queue_.NextDeadline(), Clock::now() + kSweepInterval);
-    lock.unlock();
+    mutex_.unlock();
     FinishAbandoned(abandoned);
-    lock.lock();
+    mutex_.lock();
   }
 }
 
@@ -209,14 +231,13 @@ std::optional<WorkerPool::Measurement> WorkerPool::Serve(BatchQueue::Batch& batc
   FinishAbandoned(batch.abandoned);
   if (batch.jobs.empty()) return std::nullopt;
   if (batch.jobs.front()->prepare) return Prepare(batch.jobs);
-  return RunBatch(batch.jobs, executor);
+  return RunBatch(batch.jobs, executor, max_compute_time_);
 }
 
 // Preparing several jobs in one turn saves nothing in itself, but it lets them reach their lane
 // together, and so share a batch.
 WorkerPool::Measurement WorkerPool::Prepare(Jobs& jobs) {
-  Measurement measurement{.requests = jobs.size(),
-                          .useful_batch_size = std::numeric_limits<size_t>::max()};
+  Measurement measurement{.useful_growth = 1e9};
   for (std::unique_ptr<Job>& job : jobs) {
     const Clock::time_point start = Clock::now();
     absl::Status status = RunPreparation(*job);
@@ -227,7 +248,7 @@ WorkerPool::Measurement WorkerPool::Prepare(Jobs& jobs) {
     } else if (job->program == nullptr) {
       Finish(std::move(job), JobResult{});
     } else {
-      Enqueue(std::move(job), /*admitted=*/true);
+      Enqueue(std::move(job));
     }
   }
   return measurement;

@@ -2,14 +2,14 @@
 // BatchQueue, so there is no batcher thread and nothing waits while a worker is idle. Thread-safe.
 #pragma once
 
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 #include "server/core/batch_queue.h"
 #include "server/core/job.h"
 
@@ -41,18 +41,19 @@ class WorkerPool {
   void Sweep();
   std::optional<Measurement> Serve(BatchQueue::Batch& batch, Executor& executor);
   Measurement Prepare(Jobs& jobs);
-  void Enqueue(std::unique_ptr<Job> job, bool admitted);
+  void Enqueue(std::unique_ptr<Job> job);
 
-  mutable std::mutex mutex_;
-  std::condition_variable wake_;
-  BatchQueue queue_;
-  bool stopping_ = false;
-  int busy_workers_ = 0;
+  const Clock::duration max_compute_time_;
+  mutable absl::Mutex mutex_;
+  absl::CondVar wake_;
+  BatchQueue queue_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  int busy_workers_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<std::thread> workers_;
 
   // The sweeper answers expired and cancelled jobs, on time even if every worker is busy.
-  std::condition_variable wake_sweeper_;
-  Clock::time_point next_sweep_ = Clock::time_point::max();
+  absl::CondVar wake_sweeper_;
+  Clock::time_point next_sweep_ ABSL_GUARDED_BY(mutex_) = Clock::time_point::max();
   std::thread sweeper_;
 };
 

@@ -31,7 +31,7 @@ std::string Shortened(std::string_view message) {
 std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context) {
   auto job = std::make_unique<Job>();
   const auto remaining = context.deadline() - std::chrono::system_clock::now();
-  if (remaining < kLongestWait) job->deadline = job->arrival + remaining;
+  if (remaining < kLongestWait) job->deadline = job->caller_deadline = job->arrival + remaining;
   job->cancelled = [&context] { return context.IsCancelled(); };
   const auto id = context.client_metadata().find("x-request-id");
   if (id != context.client_metadata().end()) job->id.assign(id->second.data(), id->second.size());

@@ -18,7 +18,7 @@ namespace {
 constexpr char kJsonLengthHeader[] = "Inference-Header-Content-Length";
 
 // How often a waiting request looks whether its client has left.
-constexpr auto kWatchInterval = std::chrono::milliseconds(50);
+constexpr auto kWatchInterval = std::chrono::milliseconds(20);
 
 // The body is split as it arrives, so that a lone binary tensor is aligned, and needs no copy.
 absl::Status Receive(const ModelApi& api, HttpRequest& http, Job& job,

@@ -87,6 +87,8 @@ void AddServerState(const ServerState& state, Page& page) {
                   model->program != nullptr);
     page.AddGauge("octavo_model_load_failed", "1 if the version's present files did not load.",
                   labels, !model->error.ok());
+    page.AddGauge("octavo_plan_bytes", "Memory that the version's plans take.", labels,
+                  model->program == nullptr ? 0 : model->program->plan_bytes());
   }
 }
 
@@ -106,7 +108,14 @@ class Metrics::Series final : public RequestObserver {
     ++answers_[static_cast<size_t>(code)];
     --in_flight_;
   }
-  void OnBatch(size_t requests) override { batch_size_.Observe(static_cast<double>(requests)); }
+  void OnBatch(size_t requests, const PlanningCounts& planning) override {
+    batch_size_.Observe(static_cast<double>(requests));
+    plan_hits_ += planning.hits;
+    if (planning.bindings + planning.compilations == 0) return;
+    plan_misses_ += planning.bindings + planning.compilations;
+    compilations_ += planning.compilations;
+    planning_ticks_ += planning.time.count();
+  }
 
   void AddTo(Page& page) const {
     page.AddHistogram("octavo_request_duration_seconds", "From a request's arrival to its answer.",
@@ -118,6 +127,15 @@ class Metrics::Series final : public RequestObserver {
                       compute_);
     page.AddHistogram("octavo_batch_size", "Requests in each batch.", labels_, batch_size_);
     page.AddGauge("octavo_requests_in_flight", "Requests that wait or run.", labels_, in_flight_);
+    page.AddCounter("octavo_plan_hits_total", "Requests whose shapes had a plan.", labels_,
+                    plan_hits_);
+    page.AddCounter("octavo_plan_misses_total", "Requests whose shapes needed a new plan.", labels_,
+                    plan_misses_);
+    page.AddCounter("octavo_plan_compilations_total",
+                    "Misses of a new class of shapes, for which the passes ran.", labels_,
+                    compilations_);
+    page.AddCounter("octavo_planning_seconds_total", "Time spent on misses.", labels_,
+                    Seconds(Clock::duration(planning_ticks_)));
     for (size_t code = 0; code < kStatusCodes; ++code) {
       if (code != 0 && answers_[code] == 0) continue;
       Labels labels = labels_;
@@ -134,13 +152,17 @@ class Metrics::Series final : public RequestObserver {
   Histogram compute_ = LatencyHistogram();
   Histogram batch_size_{Histogram::BucketBoundaries{1, 2, 4, 8, 16, 32, 64, 128, 256}};
   std::atomic<int64_t> in_flight_ = 0;
+  std::atomic<uint64_t> plan_hits_ = 0;
+  std::atomic<uint64_t> plan_misses_ = 0;
+  std::atomic<uint64_t> compilations_ = 0;
+  std::atomic<Clock::rep> planning_ticks_ = 0;
   std::array<std::atomic<uint64_t>, kStatusCodes> answers_{};
 };
 
 std::shared_ptr<RequestObserver> Metrics::ForModel(std::string_view name,
                                                    std::string_view version) {
   const std::pair<std::string, std::string> key(name, version);
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   std::shared_ptr<Series>& series = models_[key];
   if (series == nullptr) {
     series = std::make_shared<Series>(Labels{{"model", key.first}, {"version", key.second}});
@@ -149,7 +171,7 @@ std::shared_ptr<RequestObserver> Metrics::ForModel(std::string_view name,
 }
 
 std::shared_ptr<RequestObserver> Metrics::ForOperator(std::string_view name) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   std::shared_ptr<Series>& series = operators_[name];
   if (series == nullptr) series = std::make_shared<Series>(Labels{{"operator", std::string(name)}});
   return series;
@@ -158,7 +180,7 @@ std::shared_ptr<RequestObserver> Metrics::ForOperator(std::string_view name) {
 std::string Metrics::Scrape(const ServerState& state) {
   std::vector<std::shared_ptr<const Series>> all;
   {
-    const std::scoped_lock lock(mutex_);
+    const absl::MutexLock lock(mutex_);
     for (const auto& [key, series] : models_) all.push_back(series);
     for (const auto& [name, series] : operators_) all.push_back(series);
     // Held only by the map and by `all`.

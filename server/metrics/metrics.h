@@ -5,12 +5,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
 #include "server/core/batch_queue.h"
 #include "server/core/observer.h"
 #include "server/core/repository.h"
@@ -39,9 +40,10 @@ class Metrics final : public Observers {
  private:
   class Series;
 
-  std::mutex mutex_;
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<Series>> models_;
-  absl::flat_hash_map<std::string, std::shared_ptr<Series>> operators_;
+  absl::Mutex mutex_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<Series>> models_
+      ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string, std::shared_ptr<Series>> operators_ ABSL_GUARDED_BY(mutex_);
   std::atomic<uint64_t> loads_ = 0;
   std::atomic<uint64_t> failed_loads_ = 0;
 };

@@ -58,12 +58,11 @@ class FusedLowering {
   absl::Status ApplyRanges(Ranges::Attributes attributes, const RangeSymbols& input,
                            const RangeSymbols& weights, ValueId weight_sums = kOmitted) {
     attributes.int32_result = form_.output == kInt32;
-    ABSL_ASSIGN_OR_RETURN(
-        const std::vector<ValueId> values,
-        builder_.AddOrFold(std::make_shared<Ranges>(attributes),
-                           {builder_.FixForEachPlan(input.min), builder_.FixForEachPlan(input.max),
-                            weights.min.id, weights.max.id, bias.id, weight_sums},
-                           Ranges::kOutputCount));
+    ABSL_ASSIGN_OR_RETURN(const std::vector<ValueId> values,
+                          builder_.AddOrFold(std::make_shared<Ranges>(attributes),
+                                             {input.min.id, input.max.id, weights.min.id,
+                                              weights.max.id, bias.id, weight_sums},
+                                             Ranges::kOutputCount));
     step = values[Ranges::kStep];
     if (attributes.int32_result || bias.type == kInt32 || weight_sums != kOmitted) {
       inputs[Product::kIntegerBias] = values[Ranges::kIntegerBias];

@@ -19,16 +19,6 @@ namespace {
 // Larger results are left to the passes, which keep to a budget.
 constexpr size_t kMaxFoldedBytes = 64 << 10;
 
-// Gives its input unchanged, and makes the planner treat it as a constant.
-class PlanTimeOp final : public Op {
- public:
-  std::string_view name() const override { return "PlanTime"; }
-  OpTraits traits() const override { return {.constant_inputs = Inputs(0), .view = true}; }
-  absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
-    return TensorInfos{inputs[0]};
-  }
-};
-
 absl::Status CheckType(std::string_view what, DataType type, OperationBuilder::Types choices) {
   if (std::ranges::find(choices, type) != choices.end()) return absl::OkStatus();
   return Invalid(what, " is ", type, ", but must be ", absl::StrJoin(choices, " or "));
@@ -132,11 +122,6 @@ absl::StatusOr<std::vector<ValueId>> OperationBuilder::AddOrFold(OpPtr op,
     }
   }
   return graph.AddNode(std::move(op), std::move(inputs), source_, outputs);
-}
-
-ValueId OperationBuilder::FixForEachPlan(const Symbol& symbol) {
-  if (scope_.per_call.empty()) return symbol.id;
-  return Add(std::make_shared<PlanTimeOp>(), {symbol.id});
 }
 
 absl::StatusOr<std::vector<ValueId>> OperationBuilder::AddStandard(std::string type,

@@ -66,10 +66,6 @@ class OperationBuilder {
   // Runs the op at once if its inputs are constant and its outputs small.
   absl::StatusOr<std::vector<ValueId>> AddOrFold(OpPtr op, std::vector<ValueId> inputs,
                                                  size_t outputs);
-  // For a small per-call tensor of an inline call, which a product needs constant in order to merge
-  // requests. Each of its values gets a plan, and the plans share their packed weights. In a
-  // program it changes nothing.
-  ValueId FixForEachPlan(const Symbol& symbol);
   // A standard ONNX operator.
   absl::StatusOr<std::vector<ValueId>> AddStandard(std::string type, std::vector<ValueId> inputs,
                                                    AttributeMap attributes = {},

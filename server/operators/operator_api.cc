@@ -13,7 +13,7 @@ namespace {
 
 // Packed weights take up to about twice as much again as the constants.
 constexpr size_t kBytesPerConstantByte = 3;
-// An allowance for an operation's nodes and for its steps in several plans.
+// An allowance for an operation's nodes and plans.
 constexpr size_t kBytesPerOperation = 256 << 10;
 constexpr size_t kMaxWarmUpBytes = 64 << 20;
 
@@ -21,9 +21,9 @@ std::string_view LabelOf(const v1::Program& program) {
   return program.operations_size() == 1 ? OperatorName(program.operations(0)) : "Program";
 }
 
-absl::StatusOr<CachedProgram> MakeEntry(Graph graph, const ProgramOptions& options,
-                                        std::string_view label, size_t operations,
-                                        size_t message_bytes) {
+absl::StatusOr<CachedProgram> MakeEntry(Graph graph, ProgramOptions options, std::string_view label,
+                                        size_t operations, size_t message_bytes) {
+  options.max_plan_bytes = std::min(options.max_plan_bytes, kBytesPerOperation * operations);
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program,
                         Program::Create(std::move(graph), options));
   const size_t constant_bytes = std::max(program->constant_bytes(), message_bytes);

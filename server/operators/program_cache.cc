@@ -6,7 +6,7 @@
 namespace octavo {
 
 std::optional<CachedProgram> ProgramCache::Find(std::string_view digest) {
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   const auto found = index_.find(digest);
   if (found == index_.end()) return std::nullopt;
   entries_.splice(entries_.begin(), entries_, found->second);
@@ -17,7 +17,7 @@ CachedProgram ProgramCache::Insert(std::string digest, CachedProgram entry) {
   if (entry.bytes > capacity_) return entry;
   // Declared before the lock, so that weights are freed after it is released.
   Entries evicted;
-  const std::scoped_lock lock(mutex_);
+  const absl::MutexLock lock(mutex_);
   if (const auto found = index_.find(digest); found != index_.end()) return found->second->second;
   while (bytes_ + entry.bytes > capacity_) {
     bytes_ -= entries_.back().second.bytes;

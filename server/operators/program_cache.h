@@ -5,12 +5,13 @@
 #include <cstddef>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
 #include "graph/plan/program.h"
 
 namespace octavo {
@@ -38,11 +39,11 @@ class ProgramCache {
   using Entries = std::list<std::pair<std::string, CachedProgram>>;
 
   const size_t capacity_;
-  std::mutex mutex_;
-  size_t bytes_ = 0;
+  absl::Mutex mutex_;
+  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // Most recently used first.
-  Entries entries_;
-  absl::flat_hash_map<std::string_view, Entries::iterator> index_;
+  Entries entries_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::string_view, Entries::iterator> index_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace octavo

@@ -18,8 +18,9 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 // A step computes in the type of its data.
-std::string_view Precision(const Step& step) {
-  const DataType type = (step.input_infos.empty() ? step.output_infos : step.input_infos)[0].type;
+std::string_view Precision(const TensorInfos& inputs, const TensorInfos& outputs) {
+  if (inputs.empty() && outputs.empty()) return "";
+  const DataType type = (inputs.empty() ? outputs : inputs)[0].type;
   if (IsEightBit(type)) return "int8";
   return IsFloat(type) ? "float" : TypeName(type);
 }
@@ -30,28 +31,63 @@ std::vector<std::string> FormatInfos(const TensorInfos& infos) {
   return texts;
 }
 
-Json DescribeStep(const Step& step) {
-  return {{"op", step.op},
-          {"nodes", step.sources},
-          {"precision", Precision(step)},
-          {"kernel", step.kernel.implementation},
-          {"exactness", step.kernel.exactness},
-          {"merges_requests", step.kernel.merging != nullptr},
-          {"not_fused", step.note},
-          {"inputs", FormatInfos(step.input_infos)},
-          {"outputs", FormatInfos(step.output_infos)}};
+Json DescribeStep(const StepForm& form, const Kernel& kernel, const TensorInfos& inputs,
+                  const TensorInfos& outputs) {
+  return {{"op", form.op},
+          {"nodes", form.sources},
+          {"precision", Precision(inputs, outputs)},
+          {"kernel", kernel.implementation},
+          {"exactness", kernel.exactness},
+          {"merges_requests", kernel.merging != nullptr},
+          {"not_fused", form.note},
+          {"inputs", FormatInfos(inputs)},
+          {"outputs", FormatInfos(outputs)}};
 }
 
-std::string BatchingReason(const Plan& plan) {
-  if (plan.max_requests == 1) return "two requests would not fit the working memory limit";
-  if (!plan.merges_requests) {
-    return "only integer products with constant weights serve several requests in one call, and "
-           "no step here does";
+TensorInfos InfosOfSlots(const Plan& plan, const std::vector<Slot>& slots) {
+  TensorInfos infos;
+  for (const Slot& slot : slots) {
+    if (slot.info != Slot::kNone) infos.push_back(plan.infos[slot.info]);
   }
-  const auto merging = std::ranges::count_if(
-      plan.steps, [](const Step& step) { return step.kernel.merging != nullptr; });
-  return absl::StrCat(merging, " of ", plan.steps.size(),
-                      " steps serve a whole batch of equal shapes in one call");
+  return infos;
+}
+
+// The steps, and what they need and allow together.
+void AddTrace(const Trace& trace, const Program& program, Json& report) {
+  Json steps = Json::array();
+  size_t merging = 0;
+  size_t arena_bytes = 0;
+  size_t scratch_bytes = 0;
+  for (const TraceEntry& entry : trace) {
+    if (entry.plan == nullptr) {
+      steps.push_back(DescribeStep({.op = entry.op, .sources = {entry.label}},
+                                   {.implementation = "sized as it runs"}, entry.inputs,
+                                   entry.outputs));
+      continue;
+    }
+    const Plan& plan = *entry.plan;
+    for (const Step& step : plan.steps) {
+      steps.push_back(DescribeStep(*step.form, step.kernel, InfosOfSlots(plan, step.form->inputs),
+                                   InfosOfSlots(plan, step.form->outputs)));
+    }
+    merging += plan.merging_steps;
+    arena_bytes = std::max(arena_bytes, plan.arena_bytes);
+    scratch_bytes = std::max(scratch_bytes, plan.scratch_bytes);
+  }
+  const bool two_fit = 2 * arena_bytes + scratch_bytes <= program.options().max_arena_bytes;
+  std::string reason = absl::StrCat(merging, " of ", steps.size(),
+                                    " steps serve a whole batch in one call, whatever its shapes");
+  if (merging == 0) {
+    reason =
+        "only integer products with constant weights serve several requests in one call, and "
+        "no step here does";
+  }
+  if (!two_fit) reason = "two requests would not fit the working memory limit";
+  report["steps"] = std::move(steps);
+  report["batching"] = {{"merges_requests", merging > 0 && two_fit}, {"reason", reason}};
+  report["memory"] = {{"constant_bytes", program.constant_bytes()},
+                      {"arena_bytes_per_request", arena_bytes},
+                      {"scratch_bytes", scratch_bytes}};
 }
 
 void AddProfile(const ExplainOptions& options, const Timing& timing, Json& report) {
@@ -91,13 +127,14 @@ std::string FormatSteps(const Json& steps, bool profiled) {
   Rows rows = {{"#", "Step", "Type", "Output", "Kernel", "Exactness", "Nodes"}};
   if (profiled) rows[0].insert(rows[0].begin() + 1, {"ms", "Share"});
   for (const Json& step : steps) {
-    std::vector<std::string> row = {absl::StrCat(rows.size() - 1),
-                                    step["op"],
-                                    step["precision"],
-                                    step["outputs"][0],
-                                    step["kernel"],
-                                    step["exactness"],
-                                    FormatNodes(step["nodes"])};
+    std::vector<std::string> row = {
+        absl::StrCat(rows.size() - 1),
+        step["op"],
+        step["precision"],
+        step["outputs"].empty() ? Json("a sequence") : step["outputs"][0],
+        step["kernel"],
+        step["exactness"],
+        FormatNodes(step["nodes"])};
     if (profiled) row.insert(row.begin() + 1, {Milliseconds(step["ms"]), Percent(step["share"])});
     rows.push_back(std::move(row));
   }
@@ -164,16 +201,10 @@ absl::StatusOr<std::string> Explain(const ExplainOptions& options) {
   SetKernelThreads(options.threads);
   ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.workload));
   const Progress progress(options.profile ? "Profiling" : "Planning");
-  ABSL_ASSIGN_OR_RETURN(const auto plan, PlanWorkload(workload));
+  ABSL_ASSIGN_OR_RETURN(const Trace trace, TraceWorkload(workload));
 
   Json report = StartReport(options.workload, workload);
-  report["steps"] = Json::array();
-  for (const Step& step : plan->steps) report["steps"].push_back(DescribeStep(step));
-  report["batching"] = {{"merges_requests", plan->merges_requests && plan->max_requests > 1},
-                        {"reason", BatchingReason(*plan)}};
-  report["memory"] = {{"constant_bytes", workload.program->constant_bytes()},
-                      {"arena_bytes_per_request", plan->arena_bytes},
-                      {"scratch_bytes", plan->scratch_bytes}};
+  AddTrace(trace, *workload.program, report);
   if (options.profile) {
     ABSL_ASSIGN_OR_RETURN(const Timing timing,
                           TimeWorkload(workload, {1, options.threads, options.batch},

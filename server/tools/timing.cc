@@ -33,26 +33,29 @@ double Median(std::vector<double> values) {
 Samples RunWorker(const Workload& workload, const Setting& setting, double seconds,
                   bool times_steps, std::latch& warm) {
   SetKernelThreads(setting.threads);
-  const auto plan = PlanWorkload(workload);
+  const absl::Status planned = TraceWorkload(workload).status();
   Executor executor;
   std::vector<Call> calls(setting.batch, Call{workload.inputs});
-  if (plan.ok()) executor.Run(**plan, calls);
+  if (planned.ok()) executor.Run(*workload.program, calls);
   warm.arrive_and_wait();
-  Samples samples{.status = plan.ok() ? calls.front().status : plan.status()};
+  Samples samples{.status = planned.ok() ? calls.front().status : planned};
   if (!samples.status.ok()) return samples;
 
   using Clock = std::chrono::steady_clock;
-  std::vector<double> steps(times_steps ? (*plan)->steps.size() : 0);
-  samples.step_seconds.resize(steps.size());
   while (samples.seconds < seconds || samples.batch_seconds.size() < kLeastBatches) {
-    std::ranges::fill(steps, 0);
+    Trace trace;
     const Clock::time_point start = Clock::now();
-    executor.Run(**plan, calls, steps);
+    executor.Run(*workload.program, calls, times_steps ? &trace : nullptr);
     const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
     samples.seconds += elapsed;
     if (++samples.batches > kMostSamples) continue;
     samples.batch_seconds.push_back(elapsed);
-    for (size_t i = 0; i < steps.size(); ++i) samples.step_seconds[i].push_back(steps[i]);
+    size_t step = 0;
+    for (const TraceEntry& entry : trace) {
+      samples.step_seconds.resize(
+          std::max(samples.step_seconds.size(), step + entry.seconds.size()));
+      for (const double time : entry.seconds) samples.step_seconds[step++].push_back(time);
+    }
   }
   return samples;
 }

@@ -22,7 +22,7 @@ struct Timing {
   // Of all workers together.
   double requests_per_second = 0;
   int64_t batches = 0;
-  // The median of each step of the plan, if asked for.
+  // The median of each step of the trace, if asked for.
   std::vector<double> step_seconds;
 };
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "graph/onnx/import.h"
+#include "graph/plan/executor.h"
 #include "server/tools/json_tensors.h"
 #include "server/tools/npy.h"
 #include "server/tools/progress.h"
@@ -179,9 +180,18 @@ absl::StatusOr<Workload> LoadWorkload(const WorkloadOptions& options) {
   return workload;
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> PlanWorkload(const Workload& workload) {
-  absl::StatusOr<std::shared_ptr<const Plan>> plan = workload.program->PlanFor(workload.inputs);
-  return plan.ok() ? plan : WithShapes(plan.status(), workload.inputs);
+absl::StatusOr<Trace> TraceWorkload(const Workload& workload) {
+  Trace trace;
+  Call call{workload.inputs};
+  if (workload.program->has_stages()) {
+    Executor().Run(*workload.program, {&call, 1}, &trace);
+  } else if (auto plan = workload.program->PlanFor(workload.inputs); plan.ok()) {
+    trace.emplace_back(*std::move(plan));
+  } else {
+    call.status = plan.status();
+  }
+  if (!call.status.ok()) return WithShapes(call.status, workload.inputs);
+  return trace;
 }
 
 absl::Status WithShapes(const absl::Status& status, std::span<const Tensor> inputs) {

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "graph/plan/program.h"
+#include "graph/plan/trace.h"
 
 namespace octavo {
 
@@ -33,8 +34,9 @@ struct Workload {
 
 absl::StatusOr<Workload> LoadWorkload(const WorkloadOptions& options);
 
-// Plans for the calling thread. A failure also names the shapes, which may have been guessed.
-absl::StatusOr<std::shared_ptr<const Plan>> PlanWorkload(const Workload& workload);
+// The steps that the workload takes on the calling thread. Only a program with stages has to run to
+// show them. A failure also names the shapes, which may have been guessed.
+absl::StatusOr<Trace> TraceWorkload(const Workload& workload);
 
 // Reads each NAME=FILE.npy or NAME=FILE.json into the place of the port with that name. The name
 // may be left out if there is only one port, or if the JSON has names. `role` is "input" or

@@ -83,7 +83,6 @@ def test_abandoned_requests_leave_the_queue_on_time_and_never_run(start):
 def test_priority_orders_the_waiting_requests_of_a_model(start):
     server, stub = start()
     blocker = occupy_worker(server, stub)
-    # Two shapes, since requests of different shapes wait in different lanes.
     requests = [
         request("add", np.ones((1 + level % 2, 4), np.float32), {"priority": level}, id=f"p{level}")
         for level in (0, 4, 3, 2, 1)

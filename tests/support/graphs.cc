@@ -53,7 +53,7 @@ std::vector<std::string> TestGraph::Steps(const ProgramOptions& options) const {
   const auto plan = (*program)->PlanFor(inputs);
   CHECK_OK(plan);
   std::vector<std::string> names;
-  for (const Step& step : (*plan)->steps) names.push_back(step.op);
+  for (const Step& step : (*plan)->steps) names.push_back(step.form->op);
   return names;
 }
 

@@ -159,7 +159,7 @@ TEST_F(FloatFusion, GivesTheSameBytesAnywhereInABatch) {
   const Tensor alone = OnlyOutput(*this);
   const auto program = *Program::Create(graph);
   std::vector<Call> calls(9, Call{inputs});
-  Executor().Run(**program->PlanFor(inputs), calls);
+  Executor().Run(*program, calls);
   for (const Call& call : calls) {
     ASSERT_OK(call.status);
     EXPECT_EQ(Tensor::Copy(alone.info(), call.outputs[0].data()), alone);

@@ -12,7 +12,7 @@ namespace {
 void ExpectBatchInvariance(QdqGraph& g) {
   const auto program = *Program::Create(g.graph);
   const auto plan = *program->PlanFor(g.inputs);
-  EXPECT_TRUE(plan->merges_requests);
+  EXPECT_GT(plan->merging_steps, 0);
   std::vector<Tensor> requests;
   for (const double high : {1.0, 40.0, 0.0, 0.01, 3.0, 1e6, 2.0}) {
     requests.push_back(g.random.Uniform(g.inputs[0].info(), -high * g.random.Float(0, 1), high));
@@ -20,10 +20,10 @@ void ExpectBatchInvariance(QdqGraph& g) {
   std::vector<Call> calls;
   for (const Tensor& request : requests) calls.push_back({{&request, 1}});
   Executor executor;
-  executor.Run(*plan, calls);
+  executor.Run(*program, calls);
   for (const Call& batched : calls) {
     Call alone{batched.inputs};
-    executor.Run(*plan, {&alone, 1});
+    executor.Run(*program, {&alone, 1});
     ASSERT_OK(batched.status);
     EXPECT_TRUE(alone.outputs == batched.outputs);
   }
@@ -70,7 +70,7 @@ TEST(Execution, AnOverflowFailsOnlyItsOwnRequest) {
                   g.Constant(g.random.Uniform({DataType::kInt8, {70000, 1}}, 127, 127))}));
   const Tensor large = g.random.Uniform(input, 255, 255);
   std::vector<Call> calls = {{g.inputs}, {{&large, 1}}, {g.inputs}};
-  Executor().Run(**(*Program::Create(g.graph))->PlanFor(g.inputs), calls);
+  Executor().Run(**Program::Create(g.graph), calls);
   EXPECT_TRUE(Fails(calls[1].status, absl::StatusCode::kInvalidArgument, "MatMulInteger: a sum"));
   for (const int i : {0, 2}) {
     ASSERT_OK(calls[i].status);
@@ -96,22 +96,6 @@ TEST(Planning, ReusesMemoryAlongAChain) {
   g.Output(x);
   EXPECT_LE((*(*Program::Create(g.graph))->PlanFor(g.inputs))->arena_bytes,
             3 * g.inputs[0].bytes());
-}
-
-TEST(Planning, DropsTheLeastRecentlyUsedPlan) {
-  QdqGraph g(7);
-  g.Output(g.DynamicLinear(g.graph.AddInput("x", DataType::kFloat32, Shape{-1, 8}), 8, 8));
-  const auto program = *Program::Create(g.graph, {.max_plans = 2});
-  const auto plan_for = [&](int64_t rows) {
-    const Tensor input = g.random.Uniform({DataType::kFloat32, {rows, 8}}, -1, 1);
-    return std::weak_ptr(*program->PlanFor({&input, 1}));
-  };
-  const auto first = plan_for(1);
-  const auto second = plan_for(2);
-  EXPECT_EQ(plan_for(1).lock(), first.lock());
-  plan_for(3);
-  EXPECT_FALSE(first.expired());
-  EXPECT_TRUE(second.expired());
 }
 
 }  // namespace

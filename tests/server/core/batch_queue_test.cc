@@ -24,21 +24,21 @@ struct Simulation {
   explicit Simulation(const SchedulingOptions& options = {})
       : queue(options, [this] { return now; }) {}
 
-  void Push(const void* program, int count, const std::function<void(Job&)>& edit = nullptr,
-            const std::string& signature = "") {
+  void Push(const void* program, int count, const std::function<void(Job&)>& edit = nullptr) {
     for (int i = 0; i < count; ++i) {
       auto job = std::make_unique<Job>();
       job->id = std::string(
           1, static_cast<char>('a' + (static_cast<const char*>(program) - kPrograms.data())));
       if (edit) edit(*job);
-      queue.Push({program, signature}, std::move(job));
+      queue.Push(program, std::move(job));
     }
   }
 
   void Finish(const BatchQueue::Batch& batch, Clock::duration elapsed, size_t useful = 1000) {
     now += elapsed;
     if (batch.jobs.empty()) return queue.Complete(batch, std::nullopt);
-    queue.Complete(batch, BatchQueue::Measurement{batch.jobs.size(), elapsed, useful});
+    queue.Complete(batch,
+                   {{elapsed, useful == 1 ? 0 : static_cast<double>(useful) / batch.jobs.size()}});
   }
 
   // Runs one batch, and gives its jobs' ids.
@@ -76,13 +76,51 @@ TEST(BatchQueue, MergesWhatQueuedUpToTheLimit) {
   EXPECT_EQ(sim.Run(), "aa");
 }
 
-TEST(BatchQueue, KeepsSignaturesApart) {
-  Simulation sim;
-  sim.Measure(kA);
-  sim.Push(kA, 2);
-  sim.Push(kA, 1, [](Job& job) { job.id = "x"; }, "other");
-  EXPECT_EQ(sim.Run(), "aa");
-  EXPECT_EQ(sim.Run(), "x");
+// A job of that many bytes, whose id is `id`.
+std::function<void(Job&)> Sized(const char* id, size_t bytes) {
+  return [=](Job& job) {
+    job.id = id;
+    job.other_bytes = bytes;
+  };
+}
+
+// Teaches the queue that a batch takes a millisecond for each byte.
+void LearnRate(Simulation& sim) {
+  for (const size_t bytes : {1, 10}) {
+    sim.Push(kA, 1, Sized("", bytes));
+    sim.Run(milliseconds(bytes));
+  }
+}
+
+TEST(BatchQueue, FillsABatchWithJobsOfAnySizeThatFitItsTime) {
+  Simulation sim({.batch_time_budget = milliseconds(40)});
+  LearnRate(sim);
+  for (const auto& [id, bytes] : {std::pair{"a", 20}, {"b", 15}, {"c", 30}, {"d", 5}, {"e", 6}}) {
+    sim.Push(kA, 1, Sized(id, bytes));
+  }
+  EXPECT_EQ(sim.Run(milliseconds(40)), "abd");
+  EXPECT_EQ(sim.Run(), "ce");
+}
+
+TEST(BatchQueue, AShortJobNeitherJoinsALongOneNorWaitsForManyOfThem) {
+  Simulation sim({.batch_time_budget = milliseconds(40)});
+  LearnRate(sim);
+  sim.Push(kA, 50, Sized("L", 1000));
+  std::string order;
+  for (int i = 0; i < 3; ++i) {
+    order += sim.Run(milliseconds(1000)) + " ";
+    sim.Push(kA, 2, Sized("s", 10));
+    order += sim.Run(milliseconds(20)) + " ";
+  }
+  EXPECT_EQ(order, "L ss L ss L ss ");
+}
+
+TEST(BatchQueue, ShortJobsDoNotStarveALongOne) {
+  Simulation sim({.batch_time_budget = milliseconds(40)});
+  LearnRate(sim);
+  sim.Push(kA, 500, Sized("s", 10));
+  sim.Push(kA, 1, Sized("L", 1000));
+  EXPECT_EQ(sim.Run(), "L");
 }
 
 TEST(BatchQueue, SplitsABacklogBetweenWorkers) {
@@ -249,8 +287,9 @@ TEST(BatchQueue, BoundsBytesButAdmitsAnyJobWhenEmpty) {
 
 TEST(BatchQueue, ForgetsIdleLanes) {
   Simulation sim;
-  for (int i = 0; i < 5000; ++i) {
-    sim.Push(kA, 1, nullptr, absl::StrCat(i));
+  const std::vector<char> programs(5000);
+  for (const char& program : programs) {
+    sim.queue.Push(&program, std::make_unique<Job>());
     sim.Run();
   }
   EXPECT_LE(sim.queue.lane_count(), 1024);
@@ -261,28 +300,37 @@ TEST(BatchQueue, GivesEveryJobOutOnceAndIdlesOnlyWhenEmpty) {
   Simulation sim({.workers = 3});
   std::deque<BatchQueue::Batch> running;
   size_t pushed = 0;
+  size_t pushed_bytes = 0;
   size_t given_out = 0;
+  size_t bytes_given_out = 0;
+  const auto count = [&](const Jobs& jobs) {
+    given_out += jobs.size();
+    for (const auto& job : jobs) bytes_given_out += job->bytes();
+  };
   for (int step = 0; step < 20000 || !sim.queue.empty(); ++step) {
     if (step < 20000) {
       const auto edit = [&](Job& job) {
         job.priority = random() % 3;
-        job.other_bytes = 7;
+        job.other_bytes = size_t{1} << random() % 12;
+        pushed_bytes += job.other_bytes;
         job.deadline = sim.now + milliseconds(random() % 50);
       };
-      sim.Push(&kPrograms[random() % 3], 1, edit, absl::StrCat(random() % 2 ? 0 : random()));
+      sim.Push(&kPrograms[random() % 3], 1, edit);
       ++pushed;
     }
-    if (random() % 8 == 0) given_out += sim.queue.TakeAbandoned().size();
+    if (random() % 8 == 0) count(sim.queue.TakeAbandoned());
     if (running.size() == 3 && random() % 2) {
       sim.Finish(running.front(), milliseconds(random() % 3));
       running.pop_front();
     }
     if (running.size() < 3 && !sim.queue.empty()) {
       running.push_back(sim.queue.Take().value());
-      given_out += running.back().jobs.size() + running.back().abandoned.size();
+      count(running.back().jobs);
+      count(running.back().abandoned);
+      ASSERT_FALSE(running.back().jobs.empty() && running.back().abandoned.empty());
     }
     ASSERT_EQ(sim.queue.depth().requests, pushed - given_out);
-    ASSERT_EQ(sim.queue.depth().bytes, 7 * (pushed - given_out));
+    ASSERT_EQ(sim.queue.depth().bytes, pushed_bytes - bytes_given_out);
   }
 }
 

@@ -1,0 +1,1 @@
+octavo_test(plan_test)
