@@ -13,6 +13,6 @@ endfunction()
 
 octavo_fuzzer(codec octavo_server_inference)
 octavo_fuzzer(config octavo_server_store)
-octavo_fuzzer(onnx octavo_graph_onnx octavo_server_core)
-octavo_fuzzer(operators octavo_server_operators)
+octavo_fuzzer(onnx octavo_generated_models octavo_server_core)
+octavo_fuzzer(operators octavo_generated_programs)
 octavo_fuzzer(rest octavo_server_inference)

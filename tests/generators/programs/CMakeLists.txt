@@ -1,0 +1,1 @@
+octavo_generator_library(octavo_generated_programs octavo_generators octavo_server_operators)

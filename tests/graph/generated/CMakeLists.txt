@@ -1,0 +1,1 @@
+octavo_test(generated_models_test octavo_generated_models)

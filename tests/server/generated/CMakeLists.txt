@@ -1,0 +1,1 @@
+octavo_test(generated_programs_test octavo_generated_programs)
