@@ -1,4 +1,5 @@
-// What nearly every source includes. No header of the project belongs here: an edit would rebuild all.
+// What nearly every source includes. No header of the project belongs here: an edit would rebuild
+// all.
 #pragma once
 
 #include <algorithm>
@@ -25,6 +26,7 @@
 #include <utility>
 #include <variant>
 #include <vector>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"

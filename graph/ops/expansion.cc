@@ -15,7 +15,8 @@ std::vector<ValueId> Expansion::AddCall(OperatorCall call) {
   if (results.ok()) return *std::move(results);
   // The caller's own AddOperator names the source again.
   const absl::Status& failure = results.status();
-  status_.Update({failure.code(), absl::StripPrefix(failure.message(), lowering_.call.source + ": ")});
+  status_.Update(
+      {failure.code(), absl::StripPrefix(failure.message(), lowering_.call.source + ": ")});
   std::ranges::generate(stand_ins, [&] { return lowering_.graph.AddValue(); });
   return stand_ins;
 }

@@ -34,8 +34,9 @@ QuantizedOperand QuantizedOperandAt(const Lowering& lowering, size_t first) {
 }
 
 absl::StatusOr<ValueId> AddRealProduct(Lowering& lowering, std::optional<ConvAttributes> conv,
-                                       const QuantizedOperand& input, const QuantizedOperand& weights,
-                                       ValueId integer_bias, ValueId bias) {
+                                       const QuantizedOperand& input,
+                                       const QuantizedOperand& weights, ValueId integer_bias,
+                                       ValueId bias) {
   std::vector<ValueId> inputs(kInputCount, kOmitted);
   inputs[kInput] = input.data;
   inputs[kWeights] = weights.data;

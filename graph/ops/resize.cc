@@ -166,15 +166,17 @@ absl::Status EmitResize(Lowering& lowering, int opset, ValueId second) {
                         ReadResizeAttributes(lowering.attributes, opset));
   std::vector<ValueId> inputs = {lowering.input(0), kOmitted, second};
   if (opset >= 11) {
-    inputs = {lowering.input(0), attributes.crops() ? second : kOmitted,
-              lowering.input(2), lowering.input(3)};
+    inputs = {lowering.input(0), attributes.crops() ? second : kOmitted, lowering.input(2),
+              lowering.input(3)};
   }
   return lowering.Emit(std::make_shared<ResizeOp>(std::move(attributes)), std::move(inputs));
 }
 
 }  // namespace
 
-absl::Status LowerResize(Lowering& lowering) { return EmitResize(lowering, lowering.opset(), lowering.input(1)); }
+absl::Status LowerResize(Lowering& lowering) {
+  return EmitResize(lowering, lowering.opset(), lowering.input(1));
+}
 
 // Opset 10 renamed it to Resize.
 absl::Status LowerUpsample(Lowering& lowering) {

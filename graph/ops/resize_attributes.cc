@@ -60,7 +60,8 @@ absl::Status SetSizes(std::span<ResampleAxis* const> axes, const Shape& sizes, A
       return Invalid("sizes ", FormatShape(sizes), " cannot enlarge an empty axis");
     }
     axis.output = sizes[i];
-    axis.scale = axis.input == 0 ? 1 : static_cast<float>(sizes[i]) / static_cast<float>(axis.input);
+    axis.scale =
+        axis.input == 0 ? 1 : static_cast<float>(sizes[i]) / static_cast<float>(axis.input);
     scales.push_back(axis.scale);
   }
   if (policy == AspectRatio::kStretch) return absl::OkStatus();

@@ -75,7 +75,7 @@ class Specializer {
     for (size_t i = 0; i < operands.size() && !traits.reads_shape_only; ++i) {
       if (!operands[i].present) continue;
       const Value& input = graph_.values[node.inputs[i]];
-      operands[i].constant = Contents(input);
+      operands.data()[i].constant = Contents(input);
       if (operands[i].constant == nullptr) return absl::OkStatus();
       varies |= input.bound.has_value();
     }

@@ -24,12 +24,13 @@ def test_a_prepared_program_compiles_once_for_all_its_sizes(serve):
     server = serve()
     weights = np.arange(40, dtype=np.int8).reshape(8, 5)
     program = octavo.Program()
-    program.output(program.mat_mul_integer(program.input("x", np.uint8, [-1, 8]), weights))
+    rows = program.input("x", np.uint8, [-1, 8])
+    program.output("y", program.raw_ops.MatMulInteger(a=rows, b=weights))
     with octavo.Client(server.grpc) as client:
         prepared = client.prepare(program)
         for rows in range(9, 30):
             x = np.full((rows, 8), rows, np.uint8)
-            np.testing.assert_array_equal(prepared(x=x), x.astype(np.int32) @ weights)
+            np.testing.assert_array_equal(prepared.run({"x": x})["y"], x.astype(np.int32) @ weights)
     assert server.metric("octavo_plan_misses_total") == 21
     assert server.metric("octavo_plan_compilations_total") == 1
 

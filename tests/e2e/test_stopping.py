@@ -58,8 +58,9 @@ def test_a_rest_call_stops_when_its_client_leaves(serve, repository):
 
 def test_an_operator_call_stops_at_its_deadline(serve, repository):
     server = serve(repository, "--workers", 1)
+    padded = octavo.ConvShape(pad_top=2000, pad_bottom=2000, pad_left=2000, pad_right=2000)
     with octavo.Client(server.grpc, timeout=0.5) as client, pytest.raises(octavo.Error):
-        client.conv_integer(PIXEL, KERNEL, pads=[2000] * 4)
+        client.raw_ops.ConvInteger(x=PIXEL, w=KERNEL, shape=padded)
     assert floats(connect(server).ModelInfer(request("add"), timeout=PATIENCE_S)) == [2, 3, 4, 5]
     assert server.metric("octavo_batch_size_count", operator="ConvInteger") == 1
 

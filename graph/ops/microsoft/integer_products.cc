@@ -46,9 +46,10 @@ absl::Status LowerDynamicQuantizeMatMul(Lowering& lowering) {
                                                      .inputs = {lowering.input(0)},
                                                      .outputs = 3,
                                                      .source = lowering.call.source}));
-  ABSL_ASSIGN_OR_RETURN(const ValueId product,
-                        AddRealProduct(lowering, std::nullopt, {input[0], input[1], input[2]},
-                                       QuantizedOperandAt(lowering, 1), kOmitted, lowering.input(4)));
+  ABSL_ASSIGN_OR_RETURN(
+      const ValueId product,
+      AddRealProduct(lowering, std::nullopt, {input[0], input[1], input[2]},
+                     QuantizedOperandAt(lowering, 1), kOmitted, lowering.input(4)));
   return lowering.Return(product);
 }
 

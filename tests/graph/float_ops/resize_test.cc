@@ -53,7 +53,8 @@ TEST(Resize, SeesATieThroughRoundingError) {
 
 TEST(Resize, TakesScalesSecondInOpset10) {
   EXPECT_EQ(Apply("Resize", {Row({1, 2, 3, 4}), Row({0.6})}, {}, 10), Row({1, 3}));
-  EXPECT_EQ(Apply("Upsample", {Row({1, 2})}, {{"scales", std::vector{2.0F}}}, 7), Row({1, 1, 2, 2}));
+  EXPECT_EQ(Apply("Upsample", {Row({1, 2})}, {{"scales", std::vector{2.0F}}}, 7),
+            Row({1, 1, 2, 2}));
   EXPECT_EQ(Apply("Upsample", {Row({1, 2}), Row({2})}, {}, 10), Row({1, 1, 2, 2}));
 }
 

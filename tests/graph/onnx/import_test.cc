@@ -150,7 +150,9 @@ TEST(Import, BatchNormalizationOfOpset7MaySayThatItIsSpatial) {
   const auto import = [](int spatial) {
     return Import(ParseModel(absl::StrCat(R"(
         g (float[1,1,2] x) => (float[] y) <float[1] one = {1}, float[1] four = {4}> {
-          y = BatchNormalization<epsilon = 0.0, spatial = )", spatial, ">(x, one, one, one, four) }"), 7));
+          y = BatchNormalization<epsilon = 0.0, spatial = )",
+                                          spatial, ">(x, one, one, one, four) }"),
+                             7));
   };
   const auto y = RunImported(import(1), {Tensor::Of<float>({1, 1, 2}, {3, 5})});
   ASSERT_OK(y);

@@ -28,14 +28,17 @@ struct OpenGraph : TestGraph {
     const std::vector<ValueId> x =
         *AddOperator(graph, {.type = "DynamicQuantizeLinear", .inputs = {input}, .outputs = 3});
     const ValueId weights = Constant(random.Uniform({DataType::kInt8, {depth, columns}}, -60, 60));
-    const ValueId sums = Add("Cast", {Add("MatMulInteger", {x[0], weights, x[2]})}, {{"to", int64_t{1}}});
+    const ValueId sums =
+        Add("Cast", {Add("MatMulInteger", {x[0], weights, x[2]})}, {{"to", int64_t{1}}});
     return Add("Mul", {sums, Add("Mul", {x[1], Constant(Tensor::Scalar(0.01F))})});
   }
 
   std::shared_ptr<const Program> Load(const ProgramOptions& options = {}) const {
     return Program::Create(graph, options).value();
   }
-  Tensor Floats(Shape shape) { return random.Uniform({DataType::kFloat32, std::move(shape)}, -2, 2); }
+  Tensor Floats(Shape shape) {
+    return random.Uniform({DataType::kFloat32, std::move(shape)}, -2, 2);
+  }
 
   Random random{1};
 };

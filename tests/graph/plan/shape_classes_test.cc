@@ -12,14 +12,17 @@ namespace {
 OpenGraph Encoder() {
   OpenGraph g;
   const ValueId x = g.Open({-1, -1, 24});
-  const ValueId positions = g.Add("Slice", {g.Constant(g.Floats({500, 24})), g.Ints({0}), g.SizeOf(x, 1)});
+  const ValueId positions =
+      g.Add("Slice", {g.Constant(g.Floats({500, 24})), g.Ints({0}), g.SizeOf(x, 1)});
   const ValueId projected = g.DynamicLinear(g.Add("Add", {x, positions}), 24, 24);
-  const ValueId split = g.Add("Reshape", {projected, g.List({g.SizeOf(x, 0), g.SizeOf(x, 1), g.Ints({-1, 6})})});
+  const ValueId split =
+      g.Add("Reshape", {projected, g.List({g.SizeOf(x, 0), g.SizeOf(x, 1), g.Ints({-1, 6})})});
   const ValueId heads = g.Add("Transpose", {split}, {{"perm", Shape{0, 2, 1, 3}}});
   const ValueId keys = g.Add("Transpose", {split}, {{"perm", Shape{0, 2, 3, 1}}});
   const ValueId scale = g.Add("Sqrt", {g.Add("Cast", {g.SizeOf(heads, 3)}, {{"to", int64_t{1}}})});
   const ValueId weights = g.Add("Softmax", {g.Add("Div", {g.Add("MatMul", {heads, keys}), scale})});
-  const ValueId mixed = g.Add("Transpose", {g.Add("MatMul", {weights, heads})}, {{"perm", Shape{0, 2, 1, 3}}});
+  const ValueId mixed =
+      g.Add("Transpose", {g.Add("MatMul", {weights, heads})}, {{"perm", Shape{0, 2, 1, 3}}});
   g.Output(g.DynamicLinear(g.Add("Reshape", {mixed, g.Add("Shape", {x})}), 24, 5));
   return g;
 }
@@ -112,13 +115,15 @@ TEST(ShapeClasses, ClassesShareOneCopyOfDequantizedWeights) {
   const ValueId scale = g.Constant(Tensor::Scalar(0.01F));
   const ValueId x = g.Add("DequantizeLinear", {g.Open({-1, 4, 9, 9}, DataType::kInt16), scale});
   const ValueId weights =
-      g.Add("DequantizeLinear", {g.Constant(g.random.Uniform({DataType::kInt8, {32, 4, 3, 3}}, -9, 9)), scale});
+      g.Add("DequantizeLinear",
+            {g.Constant(g.random.Uniform({DataType::kInt8, {32, 4, 3, 3}}, -9, 9)), scale});
   g.Output(g.Add("Conv", {x, weights}));
   const auto program = g.Load();
   const auto weights_for = [&](int64_t batch) {
     const Tensor input = g.random.Uniform({DataType::kInt16, {batch, 4, 9, 9}}, -9, 9);
     const std::shared_ptr<const Plan> plan = *program->PlanFor({&input, 1});
-    const auto conv = std::ranges::find(plan->steps, "Conv", [](const Step& step) { return step.form->op; });
+    const auto conv =
+        std::ranges::find(plan->steps, "Conv", [](const Step& step) { return step.form->op; });
     return std::pair(plan, plan->buffers[conv->form->inputs[1].buffer].known);
   };
   const auto [one, first] = weights_for(1);
@@ -136,8 +141,9 @@ class PartCounter final : public Op {
     return TensorInfos{{DataType::kInt64, {}}};
   }
   absl::StatusOr<Kernel> Compile(const CompileArgs& /*args*/) const override {
-    return Kernel{.run = [](const RunArgs& run) { return Merged().RunTogether({{{nullptr, run}}}); },
-                  .merging = std::make_shared<Merged>()};
+    return Kernel{
+        .run = [](const RunArgs& run) { return Merged().RunTogether({{{nullptr, run}}}); },
+        .merging = std::make_shared<Merged>()};
   }
 
  private:
@@ -152,7 +158,8 @@ class PartCounter final : public Op {
 
 TEST(MixedBatches, ShareAStepAcrossLengthsAndClassesAndKeepTheirBytes) {
   OpenGraph g = Encoder();
-  g.Output(g.graph.AddNode(std::make_shared<PartCounter>(), {g.graph.outputs[0].value}, "count")[0]);
+  g.Output(
+      g.graph.AddNode(std::make_shared<PartCounter>(), {g.graph.outputs[0].value}, "count")[0]);
   const auto program = g.Load();
   std::vector<Tensor> requests;
   for (const Shape& shape : {Shape{1, 17, 24}, {3, 9, 24}, {1, 1, 24}, {1, 501, 24}, {2, 2, 24}}) {

@@ -13,8 +13,8 @@ OpenGraph TwoStages() {
   const ValueId x = g.Open({-1, 8});
   const ValueId is_large = g.Add("Greater", {x, g.Constant(Tensor::Scalar(1.8F))});
   const ValueId count = g.Add("ReduceSum", {g.Add("Cast", {is_large}, {{"to", int64_t{7}}})});
-  const ValueId kept =
-      g.Add("Slice", {g.DynamicLinear(x, 8, 16), g.Ints({0}), g.Add("Reshape", {count, g.Ints({1})})});
+  const ValueId kept = g.Add(
+      "Slice", {g.DynamicLinear(x, 8, 16), g.Ints({0}), g.Add("Reshape", {count, g.Ints({1})})});
   g.Output(g.DynamicLinear(kept, 16, 4));
   return g;
 }
@@ -32,7 +32,8 @@ TEST(Stages, FuseAndBatchOnBothSidesOfAComputedShape) {
   for (const TraceEntry& entry : trace) EXPECT_EQ(entry.plan->merging_steps, 1);
   for (const Call& call : calls) {
     ASSERT_OK(call.status);
-    const auto large = std::ranges::count_if(call.inputs[0].values<float>(), [](float x) { return x > 1.8F; });
+    const auto large =
+        std::ranges::count_if(call.inputs[0].values<float>(), [](float x) { return x > 1.8F; });
     EXPECT_EQ(call.infos->front().shape, (Shape{large, 4}));
     Call alone{call.inputs};
     Executor().Run(*g.Load(), {&alone, 1});
@@ -42,8 +43,10 @@ TEST(Stages, FuseAndBatchOnBothSidesOfAComputedShape) {
 
 TEST(Stages, ACountThatTheDataGivesIsBoundWithoutCompiling) {
   OpenGraph g;
-  const ValueId limit = g.Add("ReduceMax", {g.Open({-1}, DataType::kInt64)}, {{"keepdims", int64_t{0}}});
-  g.Output(g.Add("Range", {g.Constant(Tensor::Scalar<int64_t>(0)), limit, g.Constant(Tensor::Scalar<int64_t>(1))}));
+  const ValueId limit =
+      g.Add("ReduceMax", {g.Open({-1}, DataType::kInt64)}, {{"keepdims", int64_t{0}}});
+  g.Output(g.Add("Range", {g.Constant(Tensor::Scalar<int64_t>(0)), limit,
+                           g.Constant(Tensor::Scalar<int64_t>(1))}));
   const auto program = g.Load({.max_arena_bytes = 1 << 20});
   CountPlanning(*program, {Tensor::Vector(Shape{3, 9})});
   const PlanningCounts counts = CountPlanning(*program, {Tensor::Vector(Shape{12, 5})});
