@@ -12,11 +12,11 @@
 #include "absl/status/statusor.h"
 #include "graph/graph.h"
 #include "graph/op.h"
+#include "graph/sequence.h"
 #include "kernels/tensor.h"
 
 namespace octavo {
 
-using Sequence = std::vector<Tensor>;
 // std::monostate is an omitted input. Tensors own their bytes, and are aligned for their type.
 using Datum = std::variant<std::monostate, Tensor, Sequence>;
 

@@ -8,14 +8,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
+#include "kernels/errors.h"
 
 namespace octavo::onnx_import {
 namespace {
 
 // These keep the error readable when one cause repeats in every layer, or the file is noise.
 constexpr size_t kMaxReasons = 100;
-constexpr size_t kMaxPlacesPerReason = 12;
+constexpr size_t kMaxPlacesPerReason = 3;
 constexpr size_t kMaxTextBytes = 500;
 
 }  // namespace
@@ -42,10 +42,10 @@ std::string Label(std::string_view kind, std::string_view name) {
 void Problems::Add(std::string_view place, const absl::Status& status) {
   if (status.ok()) return;
   unsupported_ |= absl::IsUnimplemented(status);
-  std::string reason = Printable(absl::StripPrefix(status.message(), absl::StrCat(place, ": ")));
+  std::string reason = Printable(status.message());
   const auto known = std::ranges::find(problems_, reason, &Problem::reason);
   if (known != problems_.end()) {
-    known->places.emplace_back(place);
+    if (++known->count <= kMaxPlacesPerReason) known->places.emplace_back(place);
   } else if (problems_.size() < kMaxReasons) {
     problems_.push_back({std::move(reason), {std::string(place)}});
   } else {
@@ -56,16 +56,18 @@ void Problems::Add(std::string_view place, const absl::Status& status) {
 absl::Status Problems::ToStatus() const {
   if (problems_.empty()) return absl::OkStatus();
   std::vector<std::string> parts;
-  for (const auto& [reason, places] : problems_) {
-    const size_t shown = std::min(places.size(), kMaxPlacesPerReason);
+  for (const auto& [reason, places, count] : problems_) {
     const std::string others =
-        shown < places.size() ? absl::StrCat(" and ", places.size() - shown, " more") : "";
-    parts.push_back(absl::StrCat(absl::StrJoin(places.data(), places.data() + shown, ", "), others,
-                                 ": ", reason));
+        count > places.size() ? absl::StrCat(" and ", count - places.size(), " more") : "";
+    parts.push_back(absl::StrCat(absl::StrJoin(places, ", "), others, ": ", reason));
   }
   if (unlisted_ > 0) parts.push_back(absl::StrCat("and ", unlisted_, " more problems"));
-  return {unsupported_ ? absl::StatusCode::kUnimplemented : absl::StatusCode::kInvalidArgument,
-          absl::StrJoin(parts, "; ")};
+  const std::string causes = absl::StrJoin(parts, "; ");
+  if (!unsupported_) {
+    return Invalid(causes, ". Check that the model's files are all there, or export it again");
+  }
+  return Unsupported(
+      causes, ". Export the model without these; docs/onnx-operators.md lists what it may use");
 }
 
 }  // namespace octavo::onnx_import

@@ -20,16 +20,18 @@ std::string Label(std::string_view kind, std::string_view name);
 
 class Problems {
  public:
-  // Does nothing if `status` is OK. Its message may already start with `place`.
+  // Does nothing if `status` is OK.
   void Add(std::string_view place, const absl::Status& status);
 
-  // "Foo 'a', Foo 'b': operator Foo is not supported; Conv 'c': ..."
+  // "Foo 'a', Foo 'b': operator Foo is not supported; Conv 'c': ...", and what to do next.
   absl::Status ToStatus() const;
 
  private:
   struct Problem {
     std::string reason;
+    // The first few, of `count`.
     std::vector<std::string> places;
+    size_t count = 1;
   };
 
   std::vector<Problem> problems_;

@@ -35,8 +35,10 @@ absl::StatusOr<Tensor> TakeRaw(onnx::TensorProto& proto, const TensorInfo& info)
 }
 
 template <typename T>
-absl::StatusOr<Tensor> FromField(const google::protobuf::RepeatedField<T>& values,
+absl::StatusOr<Tensor> TakeField(google::protobuf::RepeatedField<T>* field,
                                  const TensorInfo& info) {
+  google::protobuf::RepeatedField<T> values;
+  values.Swap(field);
   if (values.size() != info.count()) {
     return Invalid("has ", values.size(), " values but ", FormatInfo(info), " takes ",
                    info.count());
@@ -54,13 +56,13 @@ absl::StatusOr<Tensor> TakeData(onnx::TensorProto& proto, const TensorInfo& info
     return ReadExternal(proto, info, external);
   }
   if (!proto.raw_data().empty()) return TakeRaw(proto, info);
-  if (info.type == DataType::kFloat32) return FromField(proto.float_data(), info);
-  if (info.type == DataType::kFloat64) return FromField(proto.double_data(), info);
-  if (info.type == DataType::kInt64) return FromField(proto.int64_data(), info);
+  if (info.type == DataType::kFloat32) return TakeField(proto.mutable_float_data(), info);
+  if (info.type == DataType::kFloat64) return TakeField(proto.mutable_double_data(), info);
+  if (info.type == DataType::kInt64) return TakeField(proto.mutable_int64_data(), info);
   if (info.type == DataType::kUint32 || info.type == DataType::kUint64) {
-    return FromField(proto.uint64_data(), info);
+    return TakeField(proto.mutable_uint64_data(), info);
   }
-  return FromField(proto.int32_data(), info);
+  return TakeField(proto.mutable_int32_data(), info);
 }
 
 // Early writers left the type out.
@@ -69,7 +71,6 @@ onnx::AttributeProto::AttributeType KindOf(const onnx::AttributeProto& proto) {
   if (proto.has_i()) return onnx::AttributeProto::INT;
   if (proto.has_f()) return onnx::AttributeProto::FLOAT;
   if (proto.has_s()) return onnx::AttributeProto::STRING;
-  if (proto.has_t()) return onnx::AttributeProto::TENSOR;
   return proto.floats().empty() ? onnx::AttributeProto::INTS : onnx::AttributeProto::FLOATS;
 }
 
@@ -87,7 +88,7 @@ absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, ExternalData& extern
   return tensor;
 }
 
-absl::StatusOr<AttributeValue> TakeAttribute(onnx::AttributeProto& proto, ExternalData& external) {
+absl::StatusOr<AttributeValue> ReadAttribute(const onnx::AttributeProto& proto) {
   switch (KindOf(proto)) {
     case onnx::AttributeProto::INT:
       return proto.i();
@@ -101,8 +102,6 @@ absl::StatusOr<AttributeValue> TakeAttribute(onnx::AttributeProto& proto, Extern
       return std::vector(proto.floats().begin(), proto.floats().end());
     case onnx::AttributeProto::STRINGS:
       return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
-    case onnx::AttributeProto::TENSOR:
-      return TakeTensor(*proto.mutable_t(), external);
     default:
       return Unsupported("kind ", onnx::AttributeProto::AttributeType_Name(proto.type()),
                          " is not supported");
@@ -113,7 +112,9 @@ absl::StatusOr<Port> ReadPort(const onnx::ValueInfoProto& proto) {
   if (proto.name().empty() || !IsUtf8(proto.name())) return Invalid("needs a name in UTF-8");
   const onnx::TypeProto& type = proto.type();
   if (type.value_case() != onnx::TypeProto::VALUE_NOT_SET && !type.has_tensor_type()) {
-    return Unsupported("sequences, maps, optionals and sparse tensors are not supported");
+    return Unsupported(
+        "sequences, maps, optionals and sparse tensors are not supported as a model's inputs and "
+        "outputs");
   }
   Port port{.name = proto.name()};
   if (type.tensor_type().elem_type() != onnx::TensorProto::UNDEFINED) {

@@ -10,10 +10,11 @@
 
 namespace octavo::onnx_import {
 
-// Frees the proto's raw bytes, so that a model is never in memory twice.
+// Frees the proto's values, so that a model is never in memory twice.
 absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, ExternalData& external);
 
-absl::StatusOr<AttributeValue> TakeAttribute(onnx::AttributeProto& proto, ExternalData& external);
+// Of any kind but a tensor or a graph.
+absl::StatusOr<AttributeValue> ReadAttribute(const onnx::AttributeProto& proto);
 
 // Leaves the port's value unset.
 absl::StatusOr<Port> ReadPort(const onnx::ValueInfoProto& proto);

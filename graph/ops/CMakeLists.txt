@@ -1,1 +1,2 @@
-octavo_library(octavo_graph_ops octavo_graph octavo_kernels_onednn SUBFOLDERS microsoft tensorflow)
+octavo_library(octavo_graph_ops octavo_graph octavo_kernels_onednn
+  SUBFOLDERS dynamic microsoft tensorflow)

@@ -30,7 +30,7 @@ class AveragePoolOp final : public Op {
                           attributes_.Resolve(Permute(args.inputs[0].shape, Inverse(args.order))));
     return Kernel{.run =
                       [shape](const RunArgs& run) {
-                        cpu::AveragePool(shape, run.input<float>(0), run.output<float>());
+                        cpu::AveragePool(shape, run.input<float>(0), run.output<float>(), run.stop);
                         return absl::OkStatus();
                       },
                   .implementation = "vector loop"};
@@ -66,7 +66,7 @@ class QuantizedAveragePoolOp final : public Op {
                           attributes_.Resolve(Permute(args.inputs[0].shape, Inverse(args.order))));
     return Kernel{.run =
                       [shape, in = in_, out = out_](const RunArgs& run) {
-                        cpu::AveragePool(shape, in, run.input(0), out, run.output());
+                        cpu::AveragePool(shape, in, run.input(0), out, run.output(), run.stop);
                         return absl::OkStatus();
                       },
                   .implementation = "vector loop",

@@ -8,6 +8,7 @@
 #include "graph/ops/registry.h"
 #include "kernels/cpu/normalize.h"
 #include "kernels/parallel.h"
+#include "kernels/stop_pacer.h"
 
 namespace octavo {
 namespace {
@@ -112,8 +113,8 @@ struct LocalResponse {
   float bias;
 
   // One position, whose channels are neighbours in memory.
-  void Normalize(const float* input, int64_t channels, float* output) const {
-    for (int64_t c = 0; c < channels; ++c) {
+  void Normalize(const float* input, int64_t channels, float* output, StopPacer& pacer) const {
+    for (int64_t c = 0; c < channels && pacer.Allows(std::min(size, channels)); ++c) {
       float squares = 0;
       const int64_t last = std::min(c + size / 2, channels - 1);
       for (int64_t i = std::max<int64_t>(c - (size - 1) / 2, 0); i <= last; ++i) {
@@ -141,8 +142,9 @@ class LrnOp final : public Op {
     return InfallibleKernel([response = response_, count = args.inputs[0].count(),
                              channels = args.inputs[0].shape.back()](const RunArgs& run) {
       ParallelFor(count / channels, /*grain=*/64, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin * channels; i < end * channels; i += channels) {
-          response.Normalize(run.input<float>(0) + i, channels, run.output<float>() + i);
+        StopPacer pacer(run.stop);
+        for (int64_t i = begin * channels; i < end * channels && !pacer.stopped(); i += channels) {
+          response.Normalize(run.input<float>(0) + i, channels, run.output<float>() + i, pacer);
         }
       });
     });

@@ -1,4 +1,4 @@
-// Trilu, OneHot and NonZero, which exports use to build masks and positions.
+// Trilu and OneHot, which exports use to build masks and positions.
 
 #include <algorithm>
 #include <memory>
@@ -96,36 +96,6 @@ class OneHotOp final : public Op {
   bool wraps_;
 };
 
-// The data decides the result's shape, so it has to be known when the plan is made.
-class NonZeroOp final : public Op {
- public:
-  std::string_view name() const override { return "NonZero"; }
-  OpTraits traits() const override { return {.constant_inputs = Inputs(0)}; }
-
-  absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
-    int64_t found = 0;
-    for (int64_t i = 0, count = inputs[0].count(); i < count; ++i) {
-      found += ElementAs<bool>(inputs[0].type, inputs[0].constant->data(), i) ? 1 : 0;
-    }
-    return TensorInfos{{DataType::kInt64, {std::ssize(inputs[0].shape), found}}};
-  }
-
-  absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override {
-    return InfallibleKernel(
-        [data = *args.inputs[0].constant, found = args.outputs[0].shape[1]](const RunArgs& run) {
-          int64_t* column = run.output<int64_t>();
-          for (int64_t i = 0, count = data.count(); i < count; ++i) {
-            if (!ElementAs<bool>(data.type(), data.data(), i)) continue;
-            for (int64_t axis = std::ssize(data.shape()) - 1, rest = i; axis >= 0; --axis) {
-              column[axis * found] = rest % data.shape()[axis];
-              rest /= data.shape()[axis];
-            }
-            ++column;
-          }
-        });
-  }
-};
-
 }  // namespace
 
 absl::Status LowerTrilu(Lowering& lowering) {
@@ -135,10 +105,6 @@ absl::Status LowerTrilu(Lowering& lowering) {
 absl::Status LowerOneHot(Lowering& lowering) {
   return lowering.Emit(
       std::make_shared<OneHotOp>(lowering.attributes.Int("axis", -1), lowering.opset() >= 11));
-}
-
-absl::Status LowerNonZero(Lowering& lowering) {
-  return lowering.Emit(std::make_shared<NonZeroOp>());
 }
 
 }  // namespace octavo

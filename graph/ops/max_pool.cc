@@ -2,6 +2,7 @@
 #include "graph/ops/pool_attributes.h"
 #include "graph/ops/registry.h"
 #include "kernels/cpu/pool.h"
+#include "kernels/stop_pacer.h"
 
 namespace octavo {
 namespace {
@@ -35,7 +36,7 @@ class MaxPoolOp final : public Op {
                           attributes_.Resolve(Permute(args.inputs[0].shape, Inverse(args.order))));
     return Kernel{.run =
                       [shape, type = args.inputs[0].type](const RunArgs& run) {
-                        cpu::MaxPool(shape, type, run.input(0), run.output());
+                        cpu::MaxPool(shape, type, run.input(0), run.output(), run.stop);
                         return absl::OkStatus();
                       },
                   .implementation = "vector loop"};
@@ -47,7 +48,11 @@ class MaxPoolOp final : public Op {
 
 // Over [batch, channel, spatial...]. The first maximum wins, and a window of padding gives -1.
 template <typename T>
-void FindMaxima(const PoolShape& shape, bool column_major, const T* input, int64_t* indices) {
+void FindMaxima(const PoolShape& shape, bool column_major, const T* input, int64_t* indices,
+                const Stop* stop) {
+  // Each tap takes several divisions.
+  constexpr int64_t kWorkPerTap = 16;
+  StopPacer pacer(stop);
   const auto& [depth, height, width] = shape.window.axes;
   const int64_t outputs = shape.window.output_positions();
   for (int64_t i = 0; i < shape.batch * shape.channels * outputs; ++i) {
@@ -55,6 +60,7 @@ void FindMaxima(const PoolShape& shape, bool column_major, const T* input, int64
     const TapRange z = TapsAt(depth, i / width.output / height.output % depth.output);
     const TapRange y = TapsAt(height, i / width.output % height.output);
     const TapRange x = TapsAt(width, i % width.output);
+    if (!pacer.Allows(kWorkPerTap * z.count * y.count * x.count)) return;
     T best{};
     indices[i] = -1;
     for (int64_t tap = 0; tap < z.count * y.count * x.count; ++tap) {
@@ -87,11 +93,11 @@ class MaxPoolIndicesOp final : public Op {
     ABSL_ASSIGN_OR_RETURN(const PoolShape shape, attributes_.Resolve(input.shape));
     return Kernel{.run = [shape, input, column_major = column_major_](const RunArgs& run) {
       if (input.type == DataType::kFloat32) {
-        FindMaxima(shape, column_major, run.input<float>(0), run.output<int64_t>());
+        FindMaxima(shape, column_major, run.input<float>(0), run.output<int64_t>(), run.stop);
       } else if (input.type == DataType::kUint8) {
-        FindMaxima(shape, column_major, run.input<uint8_t>(0), run.output<int64_t>());
+        FindMaxima(shape, column_major, run.input<uint8_t>(0), run.output<int64_t>(), run.stop);
       } else {
-        FindMaxima(shape, column_major, run.input<int8_t>(0), run.output<int64_t>());
+        FindMaxima(shape, column_major, run.input<int8_t>(0), run.output<int64_t>(), run.stop);
       }
       return absl::OkStatus();
     }};

@@ -2,30 +2,17 @@
 // ranks it above every number.
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
+#include <functional>
 #include <memory>
 #include <utility>
 
 #include "graph/ops/operands.h"
+#include "graph/ops/sorting.h"
 #include "kernels/cpu/copy.h"
 
 namespace octavo {
 namespace {
-
-// An integer that sorts as `value` does, so that one sort serves every type.
-template <typename T>
-uint64_t SortKey(T value) {
-  constexpr uint64_t kSign = uint64_t{1} << 63;
-  if constexpr (IsFloat(TypeOf<T>())) {
-    const double real = static_cast<double>(value) + 0.0;  // Makes -0 equal to 0.
-    const auto bits = std::bit_cast<uint64_t>(real);
-    if (std::isnan(real)) return ~uint64_t{0};
-    return real < 0 ? ~bits : bits | kSign;
-  } else {
-    return std::is_signed_v<T> ? static_cast<uint64_t>(value) ^ kSign : value;
-  }
-}
 
 class ArgExtremeOp final : public Op {
  public:
@@ -105,9 +92,11 @@ class TopKOp final : public Op {
     const Selector selector{AxisSplit(args.inputs[0].shape, axis), args.inputs[0].type,
                             args.outputs[0].shape[axis], largest_};
     Kernel kernel = InfallibleKernel([selector](const RunArgs& run) {
+      StopPacer pacer(run.stop);
       for (int64_t outer = 0; outer < selector.split.outer; ++outer) {
-        for (int64_t inner = 0; inner < selector.split.inner; ++inner)
-          selector.Run(run, outer, inner);
+        for (int64_t inner = 0; inner < selector.split.inner; ++inner) {
+          if (!selector.Run(run, outer, inner, pacer)) return;
+        }
       }
     });
     kernel.scratch_bytes = selector.split.size * sizeof(Candidate);
@@ -124,7 +113,7 @@ class TopKOp final : public Op {
     int64_t k;
     bool largest;
 
-    void Run(const RunArgs& run, int64_t outer, int64_t inner) const {
+    bool Run(const RunArgs& run, int64_t outer, int64_t inner, StopPacer& pacer) const {
       auto* candidates = static_cast<Candidate*>(run.scratch);
       const auto at = [&](int64_t index, int64_t size) {
         return (outer * size + index) * split.inner + inner;
@@ -135,7 +124,7 @@ class TopKOp final : public Op {
           candidates[i] = {largest ? ~key : key, i};
         }
       });
-      std::partial_sort(candidates, candidates + k, candidates + split.size);
+      if (!SortFirst(std::span(candidates, split.size), k, std::less(), 1, pacer)) return false;
       const auto bytes = static_cast<int64_t>(ElementSize(type));
       for (int64_t i = 0; i < k; ++i) {
         const int64_t index = candidates[i].second;
@@ -143,6 +132,7 @@ class TopKOp final : public Op {
                        run.output(0) + at(i, k) * bytes, bytes);
         run.output<int64_t>(1)[at(i, k)] = index;
       }
+      return true;
     }
   };
 

@@ -61,8 +61,10 @@ class Resizer {
       if (copies_) {
         cpu::ResampleNearest(passes_[i], ElementSize(input_.type), from, to);
       } else {
-        cpu::ResampleWeighted(passes_[i], static_cast<const float*>(from), static_cast<float*>(to));
+        cpu::ResampleWeighted(passes_[i], static_cast<const float*>(from), static_cast<float*>(to),
+                              run.stop);
       }
+      if (IsStopped(run.stop)) return;
     }
     FillOutside(static_cast<float*>(to));
     if (converts()) Narrow(static_cast<float*>(to), run.output<uint8_t>());

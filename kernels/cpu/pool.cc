@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/parallel.h"
+#include "kernels/stop_pacer.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pool.cc"
@@ -79,7 +80,8 @@ struct QuantizedAverage {
 // Computes rows [begin, end) of the output, counted over batch, depth and height.
 template <typename Reducer>
 void PoolRows(const PoolShape& shape, const Reducer reducer, const void* input, void* output,
-              int64_t begin, int64_t end) {
+              int64_t begin, int64_t end, const Stop* stop) {
+  StopPacer pacer(stop);
   using T = Reducer::Element;
   const auto [depth, height, width] = shape.window.axes;
   const int64_t channels = shape.channels;
@@ -94,6 +96,7 @@ void PoolRows(const PoolShape& shape, const Reducer reducer, const void* input, 
     for (int64_t column = 0; column < width.output; ++column) {
       const TapRange x = TapsAt(width, column);
       const int64_t taps = z.count * y.count * x.count;
+      if (!pacer.Allows(z.count * y.count * (x.count + 1) * channels)) return;
       const auto divisor = static_cast<float>(std::max<int64_t>(
           shape.counts_padding ? z.padded_count * y.padded_count * x.padded_count : taps, 1));
       T* to = static_cast<T*>(output) + (row * width.output + column) * channels;
@@ -119,24 +122,25 @@ void PoolRows(const PoolShape& shape, const Reducer reducer, const void* input, 
 }
 
 void MaxRows(const PoolShape& shape, DataType type, const void* input, void* output, int64_t begin,
-             int64_t end) {
+             int64_t end, const Stop* stop) {
   if (type == DataType::kUint8) {
-    PoolRows(shape, Maximum<uint8_t>(), input, output, begin, end);
+    PoolRows(shape, Maximum<uint8_t>(), input, output, begin, end, stop);
   } else if (type == DataType::kInt8) {
-    PoolRows(shape, Maximum<int8_t>(), input, output, begin, end);
+    PoolRows(shape, Maximum<int8_t>(), input, output, begin, end, stop);
   } else {
-    PoolRows(shape, Maximum<float>(), input, output, begin, end);
+    PoolRows(shape, Maximum<float>(), input, output, begin, end, stop);
   }
 }
 
 void AverageRows(const PoolShape& shape, const float* input, float* output, int64_t begin,
-                 int64_t end) {
-  PoolRows(shape, FloatAverage(), input, output, begin, end);
+                 int64_t end, const Stop* stop) {
+  PoolRows(shape, FloatAverage(), input, output, begin, end, stop);
 }
 
 void QuantizedAverageRows(const PoolShape& shape, const Quantization& from, const void* input,
-                          const Quantization& to, void* output, int64_t begin, int64_t end) {
-  PoolRows(shape, QuantizedAverage{from, to}, input, output, begin, end);
+                          const Quantization& to, void* output, int64_t begin, int64_t end,
+                          const Stop* stop) {
+  PoolRows(shape, QuantizedAverage{from, to}, input, output, begin, end, stop);
 }
 
 }  // namespace octavo::cpu::HWY_NAMESPACE
@@ -159,22 +163,23 @@ void ForEachRow(const PoolShape& shape, absl::FunctionRef<void(int64_t, int64_t)
 
 }  // namespace
 
-void MaxPool(const PoolShape& shape, DataType type, const void* input, void* output) {
+void MaxPool(const PoolShape& shape, DataType type, const void* input, void* output,
+             const Stop* stop) {
   ForEachRow(shape, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(MaxRows)(shape, type, input, output, begin, end);
+    HWY_DYNAMIC_DISPATCH(MaxRows)(shape, type, input, output, begin, end, stop);
   });
 }
 
-void AveragePool(const PoolShape& shape, const float* input, float* output) {
+void AveragePool(const PoolShape& shape, const float* input, float* output, const Stop* stop) {
   ForEachRow(shape, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(AverageRows)(shape, input, output, begin, end);
+    HWY_DYNAMIC_DISPATCH(AverageRows)(shape, input, output, begin, end, stop);
   });
 }
 
 void AveragePool(const PoolShape& shape, const Quantization& from, const void* input,
-                 const Quantization& to, void* output) {
+                 const Quantization& to, void* output, const Stop* stop) {
   ForEachRow(shape, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(QuantizedAverageRows)(shape, from, input, to, output, begin, end);
+    HWY_DYNAMIC_DISPATCH(QuantizedAverageRows)(shape, from, input, to, output, begin, end, stop);
   });
 }
 

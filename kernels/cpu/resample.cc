@@ -1,8 +1,10 @@
 #include "kernels/cpu/resample.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "kernels/parallel.h"
+#include "kernels/stop_pacer.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/resample.cc"
@@ -79,10 +81,17 @@ void ResampleNearest(const ResamplePass& pass, size_t element_size, const void* 
   CopyLines(pass, bytes, from, to);
 }
 
-void ResampleWeighted(const ResamplePass& pass, const float* input, float* output) {
+void ResampleWeighted(const ResamplePass& pass, const float* input, float* output,
+                      const Stop* stop) {
+  const int64_t work = pass.table.taps * pass.inner;
+  const int64_t band = std::max<int64_t>(kResampledPerThread / work, 1);
   ParallelFor(pass.outer * pass.outputs(), kResampledPerThread / pass.inner,
               [&](int64_t begin, int64_t end) {
-                HWY_DYNAMIC_DISPATCH(WeighLines)(pass, input, output, begin, end);
+                StopPacer pacer(stop);
+                for (int64_t line = begin; line < end && pacer.Allows(band * work); line += band) {
+                  HWY_DYNAMIC_DISPATCH(WeighLines)(pass, input, output, line,
+                                                   std::min(line + band, end));
+                }
               });
 }
 

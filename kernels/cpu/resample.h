@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/resample.h"
+#include "kernels/stop.h"
 
 namespace octavo::cpu {
 
@@ -21,6 +22,7 @@ struct ResamplePass {
 void ResampleNearest(const ResamplePass& pass, size_t element_size, const void* input,
                      void* output);
 
-void ResampleWeighted(const ResamplePass& pass, const float* input, float* output);
+void ResampleWeighted(const ResamplePass& pass, const float* input, float* output,
+                      const Stop* stop);
 
 }  // namespace octavo::cpu
