@@ -1,18 +1,17 @@
 #include "graph/onnx/external_data.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <fstream>
 
+#include "graph/onnx/data_folders.h"
 #include "kernels/errors.h"
 
 namespace octavo::onnx_import {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool IsUnder(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
 
 }  // namespace
 
@@ -34,12 +33,17 @@ absl::StatusOr<fs::path> ExternalData::Resolve(const std::string& location) cons
       location.find('\0') != std::string::npos) {
     return Invalid("the location must be a relative path inside the model's folder");
   }
-  const fs::path folder = fs::canonical(fs::absolute(model_).parent_path());
-  fs::path file = fs::canonical(folder / relative);
-  if (!IsUnder(file, folder) && !IsUnder(file, fs::canonical(model_).parent_path())) {
+  fs::path file = model_.parent_path() / relative;
+  if (before_reading_) {
+    ABSL_RETURN_IF_ERROR(before_reading_(file));
+  }
+  std::error_code error;
+  const fs::file_status status = fs::status(file, error);
+  if (error) return Invalid(error.message());
+  if (!BelongsToModel(file, model_)) {
     return Invalid("it links to a file outside the model's folder");
   }
-  if (!fs::is_regular_file(file)) return Invalid("it is not a regular file");
+  if (!fs::is_regular_file(status)) return Invalid("it is not a regular file");
   return file;
 }
 
@@ -51,12 +55,14 @@ absl::StatusOr<Tensor> ExternalData::ReadRange(const ExternalRange& range, const
     return Invalid("the length is ", *range.length, " but ", FormatInfo(info), " takes ", bytes,
                    " bytes");
   }
-  const uint64_t size = fs::file_size(path);
+  struct stat state{};
+  if (stat(path.c_str(), &state) != 0) return Invalid("it cannot be read");
+  const uint64_t size = state.st_size;
   if (range.offset > size || bytes > size - range.offset) {
     return Invalid(bytes, " bytes at offset ", range.offset, " lie past its end, at ", size);
   }
 
-  File& file = files_[path];
+  File& file = files_[{state.st_dev, state.st_ino}];
   const std::tuple key(range.offset, info.type, info.count());
   if (const auto known = file.tensors.find(key); known != file.tensors.end()) {
     return known->second.Reshaped(info.shape);

@@ -1,15 +1,15 @@
-// Reads the tensors that a model keeps in files beside it.
-//
-// A file must lie under the model's folder once links are followed, or under the folder that the
-// model file itself links into, as in a download cache that keeps every file in one store.
+// Reads the tensors that a model keeps in files beside it. A location is a path inside the model's
+// folder, and data_folders.h says where links may lead from there.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "kernels/tensor.h"
@@ -24,8 +24,11 @@ struct ExternalRange {
 
 class ExternalData {
  public:
-  // With an empty path, every read fails.
-  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
+  using FileCheck = std::function<absl::Status(const std::filesystem::path&)>;
+
+  // With an empty path, every read fails. `before_reading` is as in ImportOptions.
+  explicit ExternalData(std::filesystem::path model, FileCheck before_reading = nullptr)
+      : model_(std::move(model)), before_reading_(std::move(before_reading)) {}
 
   // Copies the bytes, so that a later change to the file cannot reach a loaded model.
   absl::StatusOr<Tensor> Read(const ExternalRange& range, const TensorInfo& info);
@@ -41,7 +44,9 @@ class ExternalData {
   absl::StatusOr<Tensor> ReadRange(const ExternalRange& range, const TensorInfo& info);
 
   std::filesystem::path model_;
-  std::map<std::filesystem::path, File> files_;
+  FileCheck before_reading_;
+  // By device and inode, as one file may have many names.
+  std::map<std::pair<uint64_t, uint64_t>, File> files_;
 };
 
 }  // namespace octavo::onnx_import

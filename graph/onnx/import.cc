@@ -2,12 +2,15 @@
 
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <limits>
 #include <new>
 
 #include "graph/onnx/graph_reader.h"
+#include "graph/onnx/problems.h"
+#include "graph/onnx/tensors.h"
 
 namespace octavo {
 namespace {
@@ -33,8 +36,28 @@ absl::Status NotAModel(std::string_view start) {
   return Invalid("not an ONNX model: ", cause);
 }
 
-absl::StatusOr<Graph> Import(google::protobuf::io::ZeroCopyInputStream& stream,
-                             const std::filesystem::path& path) try {
+// With its initializer gone, such an input is an ordinary one.
+absl::StatusOr<std::map<std::string, Tensor>> TakeDefaults(onnx::GraphProto& graph,
+                                                           const std::set<std::string>& names,
+                                                           onnx_import::ExternalData& external) {
+  std::map<std::string, Tensor> defaults;
+  auto& initializers = *graph.mutable_initializer();
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (!names.contains(input.name())) continue;
+    const auto found = std::find_if(initializers.begin(), initializers.end(),
+                                    [&](const auto& each) { return each.name() == input.name(); });
+    if (found == initializers.end()) continue;
+    const absl::StatusOr<Tensor> tensor = onnx_import::TakeTensor(*found, external);
+    ABSL_RETURN_IF_ERROR(WithContext(tensor.status(), onnx_import::Label("tensor", input.name())));
+    defaults[input.name()] = *tensor;
+    initializers.erase(found);
+  }
+  return defaults;
+}
+
+absl::StatusOr<ImportedModel> Import(google::protobuf::io::ZeroCopyInputStream& stream,
+                                     const std::filesystem::path& path,
+                                     const ImportOptions& options) try {
   std::string start;
   const void* block = nullptr;
   if (int size = 0; stream.Next(&block, &size)) {
@@ -43,7 +66,12 @@ absl::StatusOr<Graph> Import(google::protobuf::io::ZeroCopyInputStream& stream,
   }
   onnx::ModelProto model;
   if (!model.ParseFromZeroCopyStream(&stream) || !model.has_graph()) return NotAModel(start);
-  return onnx_import::TakeGraph(model, onnx_import::ExternalData(path));
+  onnx_import::ExternalData external(path, options.before_reading);
+  ImportedModel result;
+  ABSL_ASSIGN_OR_RETURN(result.defaults,
+                        TakeDefaults(*model.mutable_graph(), options.optional_inputs, external));
+  ABSL_ASSIGN_OR_RETURN(result.graph, onnx_import::TakeGraph(model, std::move(external)));
+  return result;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory");
 }
@@ -51,6 +79,15 @@ absl::StatusOr<Graph> Import(google::protobuf::io::ZeroCopyInputStream& stream,
 }  // namespace
 
 absl::StatusOr<Graph> ImportOnnxFile(const std::filesystem::path& path) {
+  ABSL_ASSIGN_OR_RETURN(ImportedModel model, ImportOnnxModel(path, {}));
+  return std::move(model.graph);
+}
+
+absl::StatusOr<ImportedModel> ImportOnnxModel(const std::filesystem::path& path,
+                                              const ImportOptions& options) {
+  if (options.before_reading) {
+    ABSL_RETURN_IF_ERROR(options.before_reading(path));
+  }
   const std::string context = absl::StrCat("cannot read ", path.filename().string());
   std::error_code error;
   // Fails for anything but a regular file, so a pipe never blocks the load.
@@ -60,13 +97,14 @@ absl::StatusOr<Graph> ImportOnnxFile(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) return absl::ErrnoToStatus(errno, context);
   google::protobuf::io::IstreamInputStream stream(&file, kReadBlockBytes);
-  return Import(stream, path);
+  return Import(stream, path, options);
 }
 
 absl::StatusOr<Graph> ImportOnnxBytes(std::string_view bytes) {
   ABSL_RETURN_IF_ERROR(CheckSize(bytes.size()));
   google::protobuf::io::ArrayInputStream stream(bytes.data(), static_cast<int>(bytes.size()));
-  return Import(stream, {});
+  ABSL_ASSIGN_OR_RETURN(ImportedModel model, Import(stream, {}, {}));
+  return std::move(model.graph);
 }
 
 }  // namespace octavo

@@ -2,7 +2,6 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/onednn/isa.h"
 #include "server/core/version.h"
@@ -12,21 +11,26 @@
 namespace octavo {
 namespace {
 
-std::string FormatPorts(const std::vector<Port>& ports) {
-  return absl::StrJoin(ports, ", ", [](std::string* out, const Port& port) {
-    absl::StrAppend(out, port.name, " ", DatatypeName(port.type),
+std::string FormatPorts(const std::vector<ServedTensor>& tensors) {
+  std::string text;
+  for (const ServedTensor& tensor : tensors) {
+    if (!tensor.listed) continue;
+    const Port& port = tensor.port;
+    absl::StrAppend(&text, text.empty() ? "" : ", ", port.name, " ", DatatypeName(port.type),
                     port.shape ? FormatShape(*port.shape) : "");
-  });
+  }
+  return text;
 }
 
 std::string FormatModel(const Model& model) {
   const std::string detail = model.program == nullptr
                                  ? absl::StrCat("did not load: ", model.error.message())
-                                 : absl::StrCat(FormatPorts(model.program->inputs()), " -> ",
-                                                FormatPorts(model.program->outputs()));
+                                 : absl::StrCat(FormatPorts(model.signature->inputs), " -> ",
+                                                FormatPorts(model.signature->outputs));
   // Names come from files, and must not reach the terminal as control codes.
   return absl::StrReplaceAll(
-      absl::Utf8SafeCEscape(absl::StrCat(model.name, " v", model.version, ": ", detail)),
+      absl::Utf8SafeCEscape(
+          absl::StrCat(model.name, model.version.empty() ? "" : " v", model.version, ": ", detail)),
       {{"\\'", "'"}});
 }
 

@@ -31,7 +31,7 @@ size_t Depth(const Graph& graph) {
 absl::Status Model::CheckReady() const {
   if (program != nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      absl::StrCat("model '", name, "' version ", version,
+      absl::StrCat("model '", name, version.empty() ? "'" : "' version ", version,
                    unloaded ? " has been unloaded" : " did not load: ", error.message()));
 }
 

@@ -10,16 +10,19 @@
 #include "graph/plan/program.h"
 #include "server/core/model_store.h"
 #include "server/core/observer.h"
+#include "server/core/signature.h"
 
 namespace octavo {
 
 struct Model {
   std::string name;
+  // Empty for a folder that looks like a model but has no version.
   std::string version;
   ModelConfig config;
   std::shared_ptr<RequestObserver> observer;
-  // Null unless the model can serve.
+  // Both are null unless the model can serve.
   std::shared_ptr<const Program> program;
+  std::shared_ptr<const Signature> signature;
   // Why the files now in the store did not load. Earlier ones may still be serving.
   absl::Status error;
   bool unloaded = false;

@@ -7,6 +7,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,29 @@
 #include "server/core/observer.h"
 
 namespace octavo {
+
+// An entry of config.pbtxt's `input` or `output`, not yet checked against the model.
+struct TensorConfig {
+  std::string name;
+  // As TypeName gives it. Here and in `dims`, empty is whatever the model has.
+  std::string type;
+  Shape dims;
+  std::optional<Shape> reshape;
+  bool optional = false;
+  // Such as "FORMAT_NCHW".
+  std::string format;
+
+  bool operator==(const TensorConfig&) const = default;
+};
+
+struct TensorLists {
+  std::vector<TensorConfig> inputs;
+  std::vector<TensorConfig> outputs;
+  // Whether their shapes leave out a first axis of any size.
+  bool batch_axis = false;
+
+  bool operator==(const TensorLists&) const = default;
+};
 
 struct ModelConfig {
   // As in Triton: the most rows, along the first axis, in a request and in a batch. With 0,
@@ -25,26 +49,37 @@ struct ModelConfig {
   std::vector<int64_t> versions;
   size_t max_versions = std::numeric_limits<size_t>::max();
   std::string file_name = "model.onnx";
-  // Settings that have no effect.
-  std::vector<std::string> ignored;
+  TensorLists tensors;
+  // Settings that have no effect: Triton's, and those that it lacks too.
+  std::set<std::string> ignored;
+  std::set<std::string> unknown;
 
   bool operator==(const ModelConfig&) const = default;
 };
 
+// Stands for a model as a whole, if it has no version to blame.
+inline constexpr int64_t kNoVersion = -1;
+
+// For each version, a text that changes whenever its files do, or else why it has nothing to load.
+using StoredVersions = std::map<int64_t, absl::StatusOr<std::string>>;
+
+struct StoredModel {
+  Graph graph;
+  // For those of the configuration's optional inputs that have one.
+  std::map<std::string, Tensor> defaults;
+};
+
 class ModelStore {
  public:
-  // For each version, a text that changes whenever its files do.
-  using Fingerprints = std::map<int64_t, std::string>;
-
   virtual ~ModelStore() = default;
 
   // Sorted.
   virtual absl::StatusOr<std::vector<std::string>> ListModels() = 0;
   virtual absl::StatusOr<ModelConfig> ReadConfig(const std::string& model) = 0;
-  virtual absl::StatusOr<Fingerprints> ListVersions(const std::string& model,
-                                                    const ModelConfig& config) = 0;
-  virtual absl::StatusOr<Graph> ReadGraph(const std::string& model, int64_t version,
-                                          const ModelConfig& config) = 0;
+  virtual absl::StatusOr<StoredVersions> ListVersions(const std::string& model,
+                                                      const ModelConfig& config) = 0;
+  virtual absl::StatusOr<StoredModel> ReadModel(const std::string& model, int64_t version,
+                                                const ModelConfig& config) = 0;
 };
 
 }  // namespace octavo

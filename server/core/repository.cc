@@ -15,14 +15,33 @@
 namespace octavo {
 namespace {
 
-absl::StatusOr<std::shared_ptr<const Program>> ReadProgram(ModelStore& store,
-                                                           const std::string& name, int64_t version,
-                                                           const ModelConfig& config,
-                                                           const LoadOptions& options) try {
-  ABSL_ASSIGN_OR_RETURN(Graph graph, store.ReadGraph(name, version, config));
-  return LoadProgram(std::move(graph), options);
+struct LoadedModel {
+  std::shared_ptr<const Program> program;
+  Signature signature;
+};
+
+absl::StatusOr<LoadedModel> ReadAndWarm(ModelStore& store, const std::string& name, int64_t version,
+                                        const ModelConfig& config, const LoadOptions& options) try {
+  ABSL_ASSIGN_OR_RETURN(StoredModel stored, store.ReadModel(name, version, config));
+  LoadedModel loaded;
+  ABSL_ASSIGN_OR_RETURN(loaded.signature,
+                        Signature::Create(stored.graph.inputs, stored.graph.outputs, config.tensors,
+                                          stored.defaults));
+  ABSL_ASSIGN_OR_RETURN(loaded.program, LoadProgram(std::move(stored.graph), options));
+  return loaded;
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory");
+}
+
+// Keeps the versions that the policy names, and says so if that leaves none.
+void KeepNamedVersions(const std::vector<int64_t>& named, StoredVersions& stored) {
+  if (named.empty() || stored.empty() || stored.contains(kNoVersion)) return;
+  std::erase_if(stored,
+                [&](const auto& each) { return !absl::c_linear_search(named, each.first); });
+  if (!stored.empty()) return;
+  stored[kNoVersion] =
+      Invalid("config.pbtxt: the folder has none of the versions that ", "version_policy names, ",
+              absl::StrJoin(named, ", "), "; add one, or change the policy");
 }
 
 }  // namespace
@@ -32,7 +51,7 @@ Repository::Repository(std::unique_ptr<ModelStore> store, const LoadOptions& opt
     : store_(std::move(store)), options_(options), observers_(observers) {}
 
 absl::Status Repository::Scan(const std::stop_token& stop) {
-  const std::scoped_lock lock(scan_mutex_);
+  const absl::MutexLock lock(scan_mutex_);
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
   std::erase_if(entries_, [&](const auto& entry) {
     const bool gone = !std::ranges::binary_search(names, entry.first);
@@ -44,13 +63,13 @@ absl::Status Repository::Scan(const std::stop_token& stop) {
     Refresh(name, entries_[name]);
   }
   ReturnFreedMemory();
-  const std::scoped_lock published_lock(published_mutex_);
+  const absl::MutexLock published_lock(published_mutex_);
   scanned_ = true;
   return absl::OkStatus();
 }
 
 absl::Status Repository::Load(std::string_view name) {
-  const std::scoped_lock lock(scan_mutex_);
+  const absl::MutexLock lock(scan_mutex_);
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
   const auto listed = std::ranges::find(names, name);
   if (listed == names.end()) return UnknownModel(name);
@@ -70,7 +89,7 @@ absl::Status Repository::Load(std::string_view name) {
 }
 
 absl::Status Repository::Unload(std::string_view name) {
-  const std::scoped_lock lock(scan_mutex_);
+  const absl::MutexLock lock(scan_mutex_);
   const auto entry = entries_.find(name);
   if (entry == entries_.end() || entry->second.versions.empty()) return UnknownModel(name);
   entry->second.unloaded = true;
@@ -87,7 +106,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(std::string_view n
   for (const std::shared_ptr<const Model>& model : versions | std::views::reverse) {
     if (version.empty() ? model->program != nullptr : model->version == version) return model;
   }
-  if (version.empty()) return versions.back();
+  if (version.empty() || versions.back()->version.empty()) return versions.back();
   const auto append_version = [](std::string* out, const auto& model) { *out += model->version; };
   return absl::NotFoundError(absl::StrCat("model '", name, "' has no version '", version,
                                           "'; it has ",
@@ -95,13 +114,13 @@ absl::StatusOr<std::shared_ptr<const Model>> Repository::Find(std::string_view n
 }
 
 Repository::Models Repository::Versions(std::string_view name) const {
-  const std::scoped_lock lock(published_mutex_);
+  const absl::MutexLock lock(published_mutex_);
   const auto found = published_.find(name);
   return found == published_.end() ? Models() : found->second;
 }
 
 Repository::Models Repository::Index() const {
-  const std::scoped_lock lock(published_mutex_);
+  const absl::MutexLock lock(published_mutex_);
   Models all;
   for (const auto& [name, versions] : published_) {
     all.insert(all.end(), versions.begin(), versions.end());
@@ -110,7 +129,7 @@ Repository::Models Repository::Index() const {
 }
 
 absl::Status Repository::UnknownModel(std::string_view name) const {
-  const std::scoped_lock lock(published_mutex_);
+  const absl::MutexLock lock(published_mutex_);
   if (scanned_) return absl::NotFoundError(absl::StrCat("there is no model '", name, "'"));
   return absl::UnavailableError(
       absl::StrCat("the server is still loading its models, and has no '", name, "' yet"));
@@ -120,18 +139,27 @@ void Repository::Refresh(const std::string& name, Entry& entry) {
   if (entry.unloaded) return;
   RefreshConfig(name, entry);
   const ModelConfig config = entry.config.value_or(ModelConfig());
-  const absl::StatusOr<ModelStore::Fingerprints> stored = store_->ListVersions(name, config);
-  // A folder that cannot be read just now is no reason to stop serving.
-  if (!stored.ok()) return;
+  absl::StatusOr<StoredVersions> stored = store_->ListVersions(name, config);
+  if (!stored.ok()) {
+    // A folder that cannot be read just now is no reason to stop serving.
+    const bool has_versions = !entry.versions.empty() && !entry.versions.contains(kNoVersion);
+    if (has_versions || absl::IsNotFound(stored.status())) return;
+    stored = StoredVersions{{kNoVersion, stored.status()}};
+  }
+  KeepNamedVersions(config.versions, *stored);
 
   std::map<int64_t, Version> versions;
   size_t serving = 0;
   for (const auto& [number, fingerprint] : *stored | std::views::reverse) {
     if (serving == config.max_versions) break;
-    if (!config.versions.empty() && !absl::c_linear_search(config.versions, number)) continue;
     Version& version = versions[number] = std::move(entry.versions[number]);
-    if (entry.config && version.fingerprint != fingerprint) {
-      LoadVersion(name, number, fingerprint, config, version);
+    // Its error then stands for every version.
+    if (!entry.config) continue;
+    if (!fingerprint.ok()) {
+      if (version.error != fingerprint.status()) ReportFailure(name, number, fingerprint.status());
+      version = {.error = fingerprint.status()};
+    } else if (version.fingerprint != *fingerprint || version.tensors != config.tensors) {
+      LoadVersion(name, number, *fingerprint, config, version);
     }
     if (version.program != nullptr) ++serving;
   }
@@ -142,16 +170,16 @@ void Repository::Refresh(const std::string& name, Entry& entry) {
 void Repository::RefreshConfig(const std::string& name, Entry& entry) {
   absl::StatusOr<ModelConfig> config = store_->ReadConfig(name);
   if (!config.ok() && config.status() != entry.config_error) {
-    observers_.OnLoad(false);
-    Log(LogLevel::kError, "model_load_failed",
-        {{"model", name}, {"reason", config.status().message()}});
+    ReportFailure(name, kNoVersion, config.status());
   }
   entry.config_error = config.status();
   if (!config.ok() || *config == entry.config) return;
-  if (!config->ignored.empty()) {
-    Log(LogLevel::kWarning, "config_fields_ignored",
-        {{"model", name}, {"fields", absl::StrJoin(config->ignored, ",")}});
-  }
+  const auto warn = [&](std::string_view event, const std::set<std::string>& fields) {
+    if (fields.empty()) return;
+    Log(LogLevel::kWarning, event, {{"model", name}, {"fields", absl::StrJoin(fields, ",")}});
+  };
+  warn("config_fields_ignored", config->ignored);
+  warn("config_fields_unknown", config->unknown);
   entry.config = *std::move(config);
 }
 
@@ -159,40 +187,54 @@ void Repository::LoadVersion(const std::string& name, int64_t number,
                              const std::string& fingerprint, const ModelConfig& config,
                              Version& version) {
   const Clock::time_point start = Clock::now();
-  absl::StatusOr<std::shared_ptr<const Program>> program =
-      ReadProgram(*store_, name, number, config, options_);
+  absl::StatusOr<LoadedModel> loaded = ReadAndWarm(*store_, name, number, config, options_);
   // Files that are still being written can parse and yet hold the wrong weights.
-  if (auto after = store_->ListVersions(name, config);
-      program.ok() && (!after.ok() || (*after)[number] != fingerprint)) {
-    program = absl::AbortedError("its files changed while they were read");
+  if (loaded.ok()) {
+    absl::StatusOr<StoredVersions> after = store_->ListVersions(name, config);
+    if (!after.ok() || (*after)[number].value_or("") != fingerprint) {
+      loaded = absl::AbortedError("its files changed while they were read");
+    }
   }
-  version.fingerprint = absl::IsAborted(program.status()) ? "" : fingerprint;
-  version.error = program.status();
+  version.fingerprint = absl::IsAborted(loaded.status()) ? "" : fingerprint;
+  version.tensors = config.tensors;
+  version.error = loaded.status();
   memory_freed_ = true;
-  observers_.OnLoad(program.ok());
-  if (!program.ok()) {
-    return Log(LogLevel::kError, "model_load_failed",
-               {{"model", name}, {"version", number}, {"reason", version.error.message()}});
-  }
-  version.program = *std::move(program);
+  if (!loaded.ok()) return ReportFailure(name, number, version.error);
+  observers_.OnLoad(true);
+  version.program = std::move(loaded->program);
+  version.signature = std::make_shared<const Signature>(std::move(loaded->signature));
   programs_.push_back(version.program);
+  for (const std::string& warning : version.signature->warnings) {
+    Log(LogLevel::kWarning, "config_tensor_ignored",
+        {{"model", name}, {"version", number}, {"reason", warning}});
+  }
   Log(LogLevel::kInfo, "model_loaded",
       {{"model", name},
        {"version", number},
        {"elapsed_ms", (Clock::now() - start) / std::chrono::milliseconds(1)}});
 }
 
+void Repository::ReportFailure(const std::string& name, int64_t number,
+                               const absl::Status& status) {
+  observers_.OnLoad(false);
+  const LogField model{"model", name};
+  const LogField reason{"reason", status.message()};
+  if (number == kNoVersion) return Log(LogLevel::kError, "model_load_failed", {model, reason});
+  Log(LogLevel::kError, "model_load_failed", {model, {"version", number}, reason});
+}
+
 void Repository::Publish(const std::string& name, const Entry& entry) {
   Models models;
   for (const auto& [number, version] : entry.versions) {
     const absl::Status& error = version.error.ok() ? entry.config_error : version.error;
-    const std::string label = absl::StrCat(number);
+    const std::string label = number == kNoVersion ? "" : absl::StrCat(number);
     models.push_back(std::make_shared<const Model>(
         Model{name, label, entry.config.value_or(ModelConfig()), observers_.ForModel(name, label),
-              version.program, entry.unloaded ? absl::OkStatus() : error, entry.unloaded}));
+              version.program, version.signature, entry.unloaded ? absl::OkStatus() : error,
+              entry.unloaded}));
   }
   {
-    const std::scoped_lock lock(published_mutex_);
+    const absl::MutexLock lock(published_mutex_);
     published_[name].swap(models);
     if (entry.versions.empty()) published_.erase(name);
   }

@@ -8,14 +8,15 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "server/core/model.h"
 #include "server/core/model_store.h"
 
@@ -46,8 +47,11 @@ class Repository {
 
  private:
   struct Version {
+    // What the last load was tried with.
     std::string fingerprint;
+    TensorLists tensors;
     std::shared_ptr<const Program> program;
+    std::shared_ptr<const Signature> signature;
     absl::Status error;
   };
   struct Entry {
@@ -58,27 +62,29 @@ class Repository {
     bool unloaded = false;
   };
 
-  void Refresh(const std::string& name, Entry& entry);
+  void Refresh(const std::string& name, Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(scan_mutex_);
   void RefreshConfig(const std::string& name, Entry& entry);
   void LoadVersion(const std::string& name, int64_t number, const std::string& fingerprint,
-                   const ModelConfig& config, Version& version);
+                   const ModelConfig& config, Version& version)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(scan_mutex_);
+  void ReportFailure(const std::string& name, int64_t number, const absl::Status& status);
   void Publish(const std::string& name, const Entry& entry);
-  void ReturnFreedMemory();
+  void ReturnFreedMemory() ABSL_EXCLUSIVE_LOCKS_REQUIRED(scan_mutex_);
   absl::Status UnknownModel(std::string_view name) const;
 
   const std::unique_ptr<ModelStore> store_;
   const LoadOptions options_;
   Observers& observers_;
 
-  std::mutex scan_mutex_;
-  std::map<std::string, Entry, std::less<>> entries_;
+  absl::Mutex scan_mutex_;
+  std::map<std::string, Entry, std::less<>> entries_ ABSL_GUARDED_BY(scan_mutex_);
   // Every program loaded, until it is seen to be gone.
-  std::vector<std::weak_ptr<const Program>> programs_;
-  bool memory_freed_ = false;
+  std::vector<std::weak_ptr<const Program>> programs_ ABSL_GUARDED_BY(scan_mutex_);
+  bool memory_freed_ ABSL_GUARDED_BY(scan_mutex_) = false;
 
-  mutable std::mutex published_mutex_;
-  std::map<std::string, Models, std::less<>> published_;
-  bool scanned_ = false;
+  mutable absl::Mutex published_mutex_;
+  std::map<std::string, Models, std::less<>> published_ ABSL_GUARDED_BY(published_mutex_);
+  bool scanned_ ABSL_GUARDED_BY(published_mutex_) = false;
 };
 
 }  // namespace octavo

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "graph/onnx/import.h"
+#include "kernels/errors.h"
 
 namespace octavo {
 namespace {
@@ -25,11 +26,12 @@ class EmbeddedStore final : public ModelStore {
     return std::vector<std::string>{"digits"};
   }
   absl::StatusOr<ModelConfig> ReadConfig(const std::string&) override { return ModelConfig(); }
-  absl::StatusOr<Fingerprints> ListVersions(const std::string&, const ModelConfig&) override {
-    return Fingerprints{{1, "embedded"}};
+  absl::StatusOr<StoredVersions> ListVersions(const std::string&, const ModelConfig&) override {
+    return StoredVersions{{1, std::string("embedded")}};
   }
-  absl::StatusOr<Graph> ReadGraph(const std::string&, int64_t, const ModelConfig&) override {
-    return ImportOnnxBytes(Characters(kModel));
+  absl::StatusOr<StoredModel> ReadModel(const std::string&, int64_t, const ModelConfig&) override {
+    ABSL_ASSIGN_OR_RETURN(Graph graph, ImportOnnxBytes(Characters(kModel)));
+    return StoredModel{std::move(graph)};
   }
 };
 

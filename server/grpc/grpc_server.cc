@@ -12,6 +12,7 @@
 
 #include "grpc/health/v1/health.pb.h"
 #include "server/grpc/credentials.h"
+#include "server/grpc/unknown_methods.h"
 
 namespace octavo {
 namespace {
@@ -40,6 +41,8 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Address address,
   grpc::ServerBuilder builder;
   builder.AddListeningPort(requested, NewCredentials(security), &result->address_.port);
   for (const GrpcService& entry : result->services_) builder.RegisterService(entry.service.get());
+  result->unknown_methods_ = NewUnknownMethodService();
+  builder.RegisterCallbackGenericService(result->unknown_methods_.get());
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_message_bytes));
   builder.SetResourceQuota(grpc::ResourceQuota()
                                .SetMaxThreads(kMaxSynchronousThreads)

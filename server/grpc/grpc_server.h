@@ -1,6 +1,7 @@
 // The gRPC port: the given services, with health checks and reflection.
 #pragma once
 
+#include <grpcpp/generic/callback_generic_service.h>
 #include <grpcpp/impl/service_type.h>
 
 #include <memory>
@@ -47,6 +48,7 @@ class GrpcServer {
 
   Address address_;
   std::vector<GrpcService> services_;
+  std::unique_ptr<grpc::CallbackGenericService> unknown_methods_;
   std::unique_ptr<grpc::Server> server_;
 };
 

@@ -43,7 +43,7 @@ struct HttpReply {
 HttpReply ErrorReply(const absl::Status& status);
 
 struct HttpRoute {
-  // GET or POST.
+  // GET or POST, or empty for any.
   std::string method;
   // A `*` stands for one segment.
   std::string path;

@@ -153,7 +153,8 @@ class HttpServer::Exchange final : public HttpRequest {
       }
     }
     if (!found) return ErrorReply(absl::NotFoundError("there is no route " + request_.target));
-    if (route->method != (request_.method == "HEAD" ? "GET" : request_.method)) {
+    if (!route->method.empty() &&
+        route->method != (request_.method == "HEAD" ? "GET" : request_.method)) {
       status_ = httplib::MethodNotAllowed_405;
       HttpReply reply = ErrorReply(Unsupported("this route takes ", route->method));
       reply.headers = {{"Allow", route->method}};

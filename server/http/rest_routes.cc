@@ -6,6 +6,7 @@
 #include "kernels/errors.h"
 #include "server/core/log.h"
 #include "server/http/infer_route.h"
+#include "server/inference/missing_features.h"
 #include "server/inference/rest_request.h"
 #include "server/inference/rest_response.h"
 
@@ -115,6 +116,12 @@ std::vector<HttpRoute> RestRoutes(ModelApi& api) {
                   json(Control<inference::RepositoryModelLoadRequest, &ModelApi::Load>)},
                  {"POST", "/v2/repository/models/*/unload",
                   json(Control<inference::RepositoryModelUnloadRequest, &ModelApi::Unload>)}});
+  for (const MissingFeature& feature : MissingFeatures()) {
+    const auto refuse = [refusal = feature.refusal](HttpRequest&) { return ErrorReply(refusal); };
+    for (const std::string_view path : feature.paths) {
+      routes.push_back({"", std::string(path), refuse});
+    }
+  }
   return routes;
 }
 

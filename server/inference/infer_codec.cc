@@ -1,7 +1,6 @@
 #include "server/inference/infer_codec.h"
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
@@ -21,12 +20,13 @@ using Parameters = google::protobuf::Map<std::string, inference::InferParameter>
 // A longer timeout is as good as none, and would overflow the clock.
 constexpr uint64_t kLongestTimeoutMicroseconds = uint64_t{1} << 45;
 
-absl::StatusOr<size_t> FindPort(std::span<const Port> ports, std::string_view name,
+absl::StatusOr<size_t> FindPort(std::span<const ServedTensor> ports, std::string_view name,
                                 std::string_view kind) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
+  const auto found =
+      std::ranges::find_if(ports, [&](const ServedTensor& each) { return each.port.name == name; });
   if (found != ports.end()) return found - ports.begin();
-  const auto append_name = [](std::string* out, const Port& port) {
-    absl::StrAppend(out, "'", port.name, "'");
+  const auto append_name = [](std::string* out, const ServedTensor& each) {
+    absl::StrAppend(out, "'", each.port.name, "'");
   };
   return Invalid("the model has no ", kind, " '", name, "'; it has ",
                  ports.empty() ? "none" : absl::StrJoin(ports, ", ", append_name));
@@ -124,7 +124,7 @@ absl::StatusOr<uint64_t> ReadCount(const Parameters& parameters, std::string_vie
 }  // namespace
 
 absl::StatusOr<std::vector<Tensor>> DecodeInputs(const inference::ModelInferRequest& request,
-                                                 std::span<const Port> ports,
+                                                 std::span<const ServedTensor> ports,
                                                  const TensorLimits& limits) {
   const bool raw = !request.raw_input_contents().empty();
   if (raw && request.raw_input_contents_size() != request.inputs_size()) {
@@ -139,22 +139,27 @@ absl::StatusOr<std::vector<Tensor>> DecodeInputs(const inference::ModelInferRequ
     if (given[port]) return Invalid("input '", input.name(), "' is given twice");
     given[port] = true;
     absl::StatusOr<Tensor> tensor = DecodeInput(
-        input, raw ? &request.raw_input_contents(i) : nullptr, ports[port].type, limits);
+        input, raw ? &request.raw_input_contents(i) : nullptr, ports[port].port.type, limits);
     if (!tensor.ok()) {
       return WithContext(tensor.status(), absl::StrCat("input '", input.name(), "'"));
     }
-    tensors[port] = *std::move(tensor);
+    ABSL_ASSIGN_OR_RETURN(tensors[ports[port].index], ports[port].ToModel(*std::move(tensor)));
   }
   for (size_t port = 0; port < ports.size(); ++port) {
-    if (!given[port]) return Invalid("input '", ports[port].name, "' is missing");
+    if (given[port]) continue;
+    const ServedTensor& input = ports[port];
+    if (!input.default_value) return Invalid("input '", input.port.name, "' is missing");
+    tensors[input.index] = *input.default_value;
   }
   return tensors;
 }
 
 absl::StatusOr<std::vector<size_t>> SelectOutputs(const inference::ModelInferRequest& request,
-                                                  std::span<const Port> ports) {
-  std::vector<size_t> selected(request.outputs().empty() ? ports.size() : 0);
-  std::iota(selected.begin(), selected.end(), 0);
+                                                  std::span<const ServedTensor> ports) {
+  std::vector<size_t> selected;
+  for (size_t port = 0; request.outputs().empty() && port < ports.size(); ++port) {
+    if (ports[port].listed) selected.push_back(port);
+  }
   for (const auto& output : request.outputs()) {
     ABSL_ASSIGN_OR_RETURN(const size_t port, FindPort(ports, output.name(), "output"));
     if (absl::c_linear_search(selected, port)) {
@@ -179,16 +184,35 @@ absl::Status DecodeParameters(const inference::ModelInferRequest& request, Job& 
   return absl::OkStatus();
 }
 
-void EncodeOutputs(JobResult result, std::span<const Port> ports, std::span<const size_t> selected,
-                   inference::ModelInferResponse& response) {
+absl::Status ExplainTimeout(const Job& job, const absl::Status& status) {
+  const bool expired_waiting =
+      absl::IsDeadlineExceeded(status) && job.times.compute == Clock::duration::zero();
+  if (!expired_waiting || job.deadline >= job.caller_deadline) return status;
+  return absl::DeadlineExceededError(
+      absl::StrCat("the request's parameter 'timeout', of ",
+                   (job.deadline - job.arrival) / std::chrono::microseconds(1),
+                   " microseconds, passed in the queue"));
+}
+
+absl::Status EncodeOutputs(JobResult result, std::span<const ServedTensor> ports,
+                           std::span<const size_t> selected,
+                           inference::ModelInferResponse& response) {
   for (const size_t port : selected) {
-    const TensorInfo& info = result.infos[port];
+    const ServedTensor& served = ports[port];
+    const TensorInfo& info = result.infos[served.index];
+    const absl::StatusOr<Shape> shape = served.ToClient(info.shape);
+    if (!shape.ok()) {
+      response.clear_outputs();
+      response.clear_raw_output_contents();
+      return shape.status();
+    }
     auto& output = *response.add_outputs();
-    output.set_name(ports[port].name);
+    output.set_name(served.port.name);
     output.set_datatype(DatatypeName(info.type));
-    output.mutable_shape()->Assign(info.shape.begin(), info.shape.end());
-    response.add_raw_output_contents(std::move(result.outputs[port]));
+    output.mutable_shape()->Assign(shape->begin(), shape->end());
+    response.add_raw_output_contents(std::move(result.outputs[served.index]));
   }
+  return absl::OkStatus();
 }
 
 }  // namespace octavo

@@ -7,26 +7,30 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "graph/graph.h"
 #include "inference/inference.pb.h"
 #include "server/core/job.h"
+#include "server/core/signature.h"
 #include "server/transport/tensor_limits.h"
 
 namespace octavo {
 
-// One tensor for each port, of the port's type. Those in raw form are views of the request.
+// The program's inputs, in its order and shapes. Those in raw form are views of the request.
 absl::StatusOr<std::vector<Tensor>> DecodeInputs(const inference::ModelInferRequest& request,
-                                                 std::span<const Port> ports,
+                                                 std::span<const ServedTensor> ports,
                                                  const TensorLimits& limits);
 
 // The index in `ports` of each output that the reply is to hold.
 absl::StatusOr<std::vector<size_t>> SelectOutputs(const inference::ModelInferRequest& request,
-                                                  std::span<const Port> ports);
+                                                  std::span<const ServedTensor> ports);
 
 // Sets the job's priority and tightens its deadline.
 absl::Status DecodeParameters(const inference::ModelInferRequest& request, Job& job);
 
-void EncodeOutputs(JobResult result, std::span<const Port> ports, std::span<const size_t> selected,
-                   inference::ModelInferResponse& response);
+// The status with which the job failed, in the words of the `timeout` parameter if that expired it.
+absl::Status ExplainTimeout(const Job& job, const absl::Status& status);
+
+absl::Status EncodeOutputs(JobResult result, std::span<const ServedTensor> ports,
+                           std::span<const size_t> selected,
+                           inference::ModelInferResponse& response);
 
 }  // namespace octavo

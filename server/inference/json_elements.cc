@@ -148,17 +148,6 @@ absl::StatusOr<JsonElements> ReadJsonElements(simdjson::ondemand::value data,
   return elements;
 }
 
-absl::StatusOr<JsonElements> ReadJsonElements(std::string_view text,
-                                              const JsonElementsFormat& format) try {
-  // A scalar is a value only inside something else.
-  const simdjson::padded_string list(absl::StrCat("[", text, "]"));
-  simdjson::ondemand::parser parser;
-  simdjson::ondemand::document document = parser.iterate(list);
-  return ReadJsonElements(document.at(0).value(), format);
-} catch (const simdjson::simdjson_error& error) {
-  return Invalid("is not JSON: ", error.what());
-}
-
 void AppendJsonElements(DataType type, std::string_view bytes, std::string& json) {
   json += '[';
   VisitType(type, [&]<typename T>(T) {

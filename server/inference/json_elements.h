@@ -32,8 +32,6 @@ struct JsonElementsFormat {
 // Throws simdjson_error if the text is not JSON.
 absl::StatusOr<JsonElements> ReadJsonElements(simdjson::ondemand::value data,
                                               const JsonElementsFormat& format);
-absl::StatusOr<JsonElements> ReadJsonElements(std::string_view text,
-                                              const JsonElementsFormat& format);
 
 // A flat list, from which reading doubles and casting them gives the same bytes.
 void AppendJsonElements(DataType type, std::string_view bytes, std::string& json);

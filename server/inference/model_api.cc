@@ -21,16 +21,19 @@ absl::Status CheckRepositoryName(std::string_view name) {
   return Invalid("repository_name must be empty: the server has one repository");
 }
 
-absl::Status ApplyConfig(const ModelConfig& config, Job& job) {
+absl::Status ApplyConfig(const Model& model, Job& job) {
+  const ModelConfig& config = model.config;
   job.queue_delay = config.queue_delay;
   if (!config.max_batch_size) return absl::OkStatus();
   const int64_t max_rows = *config.max_batch_size;
   int64_t rows = 1;
-  for (size_t i = 0; max_rows > 0 && i < job.inputs.size(); ++i) {
-    const Shape& shape = job.inputs[i].shape();
+  for (const ServedTensor& input : model.signature->inputs) {
+    // An optional input is a setting of the model, and has no rows.
+    if (max_rows == 0 || input.default_value) continue;
+    const Shape& shape = job.inputs[input.index].shape();
     if (!shape.empty()) rows = std::max(rows, shape.front());
     if (rows > max_rows) {
-      return Invalid("input '", job.program->inputs()[i].name, "' has ", rows,
+      return Invalid("input '", input.port.name, "' has ", rows,
                      " rows, above the model's max_batch_size of ", max_rows);
     }
   }
@@ -49,13 +52,13 @@ absl::StatusOr<std::vector<size_t>> FillJob(const Model& model,
   ABSL_RETURN_IF_ERROR(model.CheckReady());
   job.program = model.program;
   ABSL_RETURN_IF_ERROR(DecodeParameters(request, job));
-  ABSL_ASSIGN_OR_RETURN(job.inputs, DecodeInputs(request, job.program->inputs(), limits));
-  ABSL_RETURN_IF_ERROR(ApplyConfig(model.config, job));
+  ABSL_ASSIGN_OR_RETURN(job.inputs, DecodeInputs(request, model.signature->inputs, limits));
+  ABSL_RETURN_IF_ERROR(ApplyConfig(model, job));
   if (HasBatchAxis(model) && !job.inputs[0].shape().empty()) job.rows = job.inputs[0].shape()[0];
   // Raw inputs are views, so Job::bytes counts them already.
   job.other_bytes = request.ByteSizeLong();
   for (const std::string& raw : request.raw_input_contents()) job.other_bytes -= raw.size();
-  return SelectOutputs(request, job.program->outputs());
+  return SelectOutputs(request, model.signature->outputs);
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("out of memory while decoding the request");
 }
@@ -144,11 +147,11 @@ void ModelApi::Infer(std::unique_ptr<Job> job, const inference::ModelInferReques
   response.set_model_name((*model)->name);
   response.set_model_version((*model)->version);
   response.set_id(request.id());
-  job->done = [&response, &ports = job->program->outputs(), selected = *std::move(selected),
+  job->done = [&response, &self = *job, signature = (*model)->signature,
+               selected = *std::move(selected),
                done = std::move(done)](absl::StatusOr<JobResult> result) mutable {
-    if (!result.ok()) return done(result.status());
-    EncodeOutputs(*std::move(result), ports, selected, response);
-    done(absl::OkStatus());
+    done(result.ok() ? EncodeOutputs(*std::move(result), signature->outputs, selected, response)
+                     : ExplainTimeout(self, result.status()));
   };
   pool_.Submit(std::move(job));
 }

@@ -19,14 +19,19 @@ void DescribePort(const Port& port, inference::ModelMetadataResponse::TensorMeta
 }
 
 template <typename InputOrOutput>
-void ConfigurePort(const Port& port, bool batch_axis, InputOrOutput& tensor) {
+void ConfigurePort(const ServedTensor& served, bool batch_axis, InputOrOutput& tensor) {
+  const Port& port = served.port;
   tensor.set_name(ToValidUtf8(port.name));
   inference::DataType type = inference::TYPE_INVALID;
   if (inference::DataType_Parse(absl::StrCat("TYPE_", DatatypeName(port.type)), &type)) {
     tensor.set_data_type(type);
   }
   const Shape shape = DeclaredShape(port);
-  tensor.mutable_dims()->Assign(shape.begin() + (batch_axis ? 1 : 0), shape.end());
+  const int first = batch_axis ? 1 : 0;
+  tensor.mutable_dims()->Assign(shape.begin() + first, shape.end());
+  if (const std::optional<Shape>& reshape = served.reshape) {
+    tensor.mutable_reshape()->mutable_shape()->Assign(reshape->begin() + first, reshape->end());
+  }
 }
 
 void DescribeVersions(const ModelConfig& config, inference::ModelVersionPolicy& policy) {
@@ -56,21 +61,29 @@ void SetCompute(const Statistics::Sum& sum, Message& message) {
 }  // namespace
 
 bool HasBatchAxis(const Model& model) {
-  const auto starts_open = [](const Port& port) {
-    return port.shape && !port.shape->empty() && port.shape->front() < 0;
+  const auto is_open = [](const Shape& shape) { return !shape.empty() && shape.front() < 0; };
+  const auto starts_open = [&](const ServedTensor& each) {
+    return each.port.shape && is_open(*each.port.shape) &&
+           (!each.reshape || is_open(*each.reshape));
   };
-  const auto may_start_open = [&](const Port& port) { return !port.shape || starts_open(port); };
-  const Program& program = *model.program;
-  return model.config.max_batch_size != 0 && !program.inputs().empty() &&
-         std::ranges::all_of(program.inputs(), starts_open) &&
-         std::ranges::all_of(program.outputs(), may_start_open);
+  const auto may_start_open = [&](const ServedTensor& each) {
+    return !each.listed || !each.port.shape || starts_open(each);
+  };
+  const Signature& signature = *model.signature;
+  return model.config.max_batch_size != 0 && !signature.inputs.empty() &&
+         std::ranges::all_of(signature.inputs, starts_open) &&
+         std::ranges::all_of(signature.outputs, may_start_open);
 }
 
 void Describe(const Model& model, inference::ModelMetadataResponse& metadata) {
   metadata.set_name(model.name);
   metadata.set_platform("onnx_onnxv1");
-  for (const Port& port : model.program->inputs()) DescribePort(port, *metadata.add_inputs());
-  for (const Port& port : model.program->outputs()) DescribePort(port, *metadata.add_outputs());
+  for (const ServedTensor& input : model.signature->inputs) {
+    DescribePort(input.port, *metadata.add_inputs());
+  }
+  for (const ServedTensor& output : model.signature->outputs) {
+    if (output.listed) DescribePort(output.port, *metadata.add_outputs());
+  }
 }
 
 void Describe(const Model& model, inference::ModelConfig& config) {
@@ -86,9 +99,16 @@ void Describe(const Model& model, inference::ModelConfig& config) {
     config.mutable_dynamic_batching()->set_max_queue_delay_microseconds(
         model.config.queue_delay / std::chrono::microseconds(1));
   }
-  const Program& program = *model.program;
-  for (const Port& port : program.inputs()) ConfigurePort(port, batch_axis, *config.add_input());
-  for (const Port& port : program.outputs()) ConfigurePort(port, batch_axis, *config.add_output());
+  for (const ServedTensor& served : model.signature->inputs) {
+    inference::ModelInput& input = *config.add_input();
+    ConfigurePort(served, batch_axis, input);
+    input.set_optional(served.default_value.has_value());
+    inference::ModelInput::Format format{};
+    if (inference::ModelInput::Format_Parse(served.format, &format)) input.set_format(format);
+  }
+  for (const ServedTensor& served : model.signature->outputs) {
+    if (served.listed) ConfigurePort(served, batch_axis, *config.add_output());
+  }
 }
 
 void Describe(const Model& model, inference::ModelStatistics& statistics) {

@@ -4,73 +4,20 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
-#include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
 #include "kernels/errors.h"
 #include "kernels/tensor.h"
 #include "server/inference/datatype.h"
 #include "server/inference/json_elements.h"
+#include "server/inference/json_reader.h"
 
 namespace octavo {
 namespace {
 
 using Input = inference::ModelInferRequest::InferInputTensor;
-using Object = simdjson::ondemand::object;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
-using JsonValue = simdjson::ondemand::value;
-using MemberVisitor = absl::FunctionRef<absl::Status(std::string_view key, JsonValue value)>;
 
 static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
-
-// Of any object, and of any list but a tensor's data.
-constexpr size_t kMaxEntries = 1 << 16;
-
-absl::Status WrongKind(std::string_view name, JsonValue value, std::string_view kind) {
-  return Invalid(name, " is ", DescribeJsonToken(JsonToken(value)), " but must be ", kind);
-}
-
-absl::Status VisitMembers(Object& object, MemberVisitor visit) {
-  absl::flat_hash_set<std::string_view> keys;
-  for (auto member : object) {
-    const std::string_view key = member.unescaped_key();
-    if (!keys.insert(key).second) return Invalid("'", key, "' is given twice");
-    if (keys.size() > kMaxEntries) return Invalid("an object has over ", kMaxEntries, " members");
-    JsonValue value = member.value();
-    if (JsonToken(value) == "null") continue;
-    ABSL_RETURN_IF_ERROR(visit(key, value));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ReadObject(std::string_view name, JsonValue value, MemberVisitor visit) {
-  if (JsonToken(value) != "{") return WrongKind(name, value, "an object");
-  Object object = value.get_object();
-  return VisitMembers(object, visit);
-}
-
-absl::Status ReadList(std::string_view name, JsonValue value,
-                      absl::FunctionRef<absl::Status(JsonValue)> visit) {
-  if (JsonToken(value) != "[") return WrongKind(name, value, "a list");
-  size_t count = 0;
-  for (auto item : value.get_array()) {
-    if (++count > kMaxEntries) return Invalid(name, " has over ", kMaxEntries, " entries");
-    ABSL_RETURN_IF_ERROR(visit(item.value()));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ReadString(std::string_view name, JsonValue value, std::string& text) {
-  if (!JsonToken(value).starts_with('"')) return WrongKind(name, value, "a string");
-  text = value.get_string().value();
-  return absl::OkStatus();
-}
-
-absl::StatusOr<bool> ReadBool(std::string_view name, JsonValue value) {
-  const std::string_view token = JsonToken(value);
-  if (token != "true" && token != "false") return WrongKind(name, value, "true or false");
-  return token == "true";
-}
 
 // No parameter that Octavo reads is other than a bool or an integer, so the rest stay empty.
 absl::Status ReadParameters(JsonValue object, Parameters& parameters) {
@@ -87,17 +34,6 @@ absl::Status ReadParameters(JsonValue object, Parameters& parameters) {
                       }
                       return absl::OkStatus();
                     });
-}
-
-absl::Status ReadShape(JsonValue list, Input& input) {
-  return ReadList("shape", list, [&](JsonValue value) {
-    int64_t size = 0;
-    if (!ParseJsonInteger(JsonToken(value), size)) {
-      return WrongKind("a size in shape", value, "a whole number");
-    }
-    input.add_shape(size);
-    return absl::OkStatus();
-  });
 }
 
 absl::Status ReadOutput(JsonValue object, inference::ModelInferRequest& request) {
@@ -130,27 +66,27 @@ class InputReader {
   }
 
  private:
-  absl::Status ReadInput(Object object, Input& input, std::string& raw) {
-    bool has_shape = false;
+  absl::Status ReadInput(JsonObject object, Input& input, std::string& raw) {
+    std::optional<Shape> shape;
     bool has_data = false;
     ABSL_RETURN_IF_ERROR(VisitMembers(object, [&](std::string_view key, JsonValue value) {
-      has_shape |= key == "shape";
       has_data |= key == "data";
       if (key == "name") return ReadString(key, value, *input.mutable_name());
       if (key == "datatype") return ReadString(key, value, *input.mutable_datatype());
-      if (key == "shape") return ReadShape(value, input);
+      if (key == "shape") return ReadShape(value, shape.emplace());
       if (key == "parameters") return ReadParameters(value, *input.mutable_parameters());
       return absl::OkStatus();
     }));
     if (input.name().empty()) return Invalid("name is missing");
-    if (!has_shape) return Invalid("shape is missing");
+    if (!shape) return Invalid("shape is missing");
+    input.mutable_shape()->Assign(shape->begin(), shape->end());
     const std::optional<DataType> type = ParseDatatype(input.datatype());
     if (!type) {
       return Invalid("datatype is '", input.datatype(),
                      "' but must be one of BOOL, UINT8 to UINT64, INT8 to INT64 and FP16 to FP64");
     }
     ABSL_RETURN_IF_ERROR(limits_.Check(input.shape()));
-    TensorInfo info{*type, Shape(input.shape().begin(), input.shape().end())};
+    TensorInfo info{*type, *std::move(shape)};
 
     // This is refused later, in the same words as over gRPC.
     if (input.parameters().contains("shared_memory_region")) return absl::OkStatus();
@@ -200,7 +136,7 @@ absl::Status ReadBody(std::string json, MemberVisitor visit) try {
   json.append(kJsonPadding, ' ');
   simdjson::ondemand::parser parser;
   simdjson::ondemand::document document = parser.iterate(json.data(), length, json.size());
-  Object object;
+  JsonObject object;
   const simdjson::error_code error = document.get_object().get(object);
   if (error == simdjson::INCORRECT_TYPE) return Invalid("the body is not a JSON object");
   if (error != simdjson::SUCCESS) throw simdjson::simdjson_error(error);

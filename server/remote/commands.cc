@@ -82,7 +82,8 @@ std::string FormatModels(const std::vector<RemoteModel>& models) {
       rows.push_back({"", "", "", cell(model.inputs, i), cell(model.outputs, i)});
     }
     if (model.reason.empty()) continue;
-    const std::string reason = absl::StrCat(model.name, " ", model.version, ": ", model.reason);
+    const std::string reason = absl::StrCat(model.name, model.version.empty() ? "" : " ",
+                                            model.version, ": ", model.reason);
     absl::StrAppend(&reasons, Printable(absl::StrReplaceAll(reason, {{"\n", " "}})), "\n");
   }
   return absl::StrCat(FormatTable(rows, {"Version"}), reasons.empty() ? "" : "\n", reasons);
@@ -148,15 +149,24 @@ absl::StatusOr<std::string> ListModels(const RemoteOptions& remote, bool json) {
 
 absl::StatusOr<std::string> Infer(const InferCommand& command) {
   ABSL_ASSIGN_OR_RETURN(const OpenCall call, Open(command.call));
+  // Metadata does not say which inputs are optional, so the server judges.
+  RemoteModel sent = call.model;
+  sent.inputs.clear();
   std::vector<Tensor> inputs;
-  for (const std::optional<Tensor>& input : call.given) {
-    const std::string name = Printable(call.model.inputs[inputs.size()].name);
-    if (!input) return Invalid("input '", name, "' is missing; pass ", name, "=FILE.npy");
-    inputs.push_back(*input);
+  for (size_t i = 0; i < call.given.size(); ++i) {
+    if (!call.given[i]) continue;
+    sent.inputs.push_back(call.model.inputs[i]);
+    inputs.push_back(*call.given[i]);
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Output> outputs,
-                        call.server.Infer(call.model, inputs, command.output_names));
-  return ReportOutputs(outputs, command.outputs);
+  const auto outputs = call.server.Infer(sent, inputs, command.output_names);
+  if (outputs.ok()) return ReportOutputs(*outputs, command.outputs);
+  for (const Port& port : call.model.inputs) {
+    const std::string name = Printable(port.name);
+    const std::string missing = absl::StrCat("input '", name, "' is missing");
+    if (outputs.status().message() == missing)
+      return Invalid(missing, "; pass ", name, "=FILE.npy");
+  }
+  return outputs.status();
 }
 
 absl::StatusOr<std::string> MakeRequest(const RequestCommand& command) {

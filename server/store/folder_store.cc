@@ -1,18 +1,16 @@
 #include "server/store/folder_store.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <set>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "graph/onnx/import.h"
 #include "kernels/errors.h"
 #include "server/core/log.h"
 #include "server/core/text_file.h"
-#include "server/store/external_locations.h"
+#include "server/store/files.h"
+#include "server/store/model_folder.h"
 #include "server/store/triton_config.h"
 
 namespace octavo {
@@ -20,107 +18,35 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kConfigFile = "config.pbtxt";
-// How far below a model file external data is watched. It also ends a loop of links.
+// How far below a model file its folder is watched. It also ends a loop of links.
 constexpr int kMaxSubfolderDepth = 2;
 
-bool IsFile(const fs::path& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error);
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
-}
-
-// Sorted, and without hidden names, such as the `..data` of a ConfigMap or rsync's partial files.
-absl::StatusOr<std::vector<std::string>> ListFolder(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::string name = entry->path().filename();
-    if (!name.starts_with('.')) names.push_back(std::move(name));
-  }
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot list the folder");
-  std::ranges::sort(names);
-  return names;
-}
-
-struct Contents {
-  std::string fingerprint;
-  uint64_t bytes = 0;
-
-  void AddFile(const fs::path& path) {
-    struct stat file{};
-    if (stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return;
-    // Unlike the modification time, the change time cannot be set back by `cp -p`.
-    absl::StrAppend(&fingerprint, path.filename().string(), "/", file.st_ino, "/", file.st_size,
-                    "/", file.st_ctim.tv_sec, ".", file.st_ctim.tv_nsec, "/");
-    bytes += file.st_size;
-  }
-};
-
-void AddContents(const fs::path& folder, int depth, Contents& contents) {
+void AppendFolderState(const fs::path& folder, int depth, std::string& fingerprint) {
   for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
     if (name == kConfigFile) continue;
     if (depth < kMaxSubfolderDepth && IsFolder(folder / name)) {
-      AddContents(folder / name, depth + 1, contents);
+      AppendFolderState(folder / name, depth + 1, fingerprint);
     } else {
-      contents.AddFile(folder / name);
+      fingerprint += StateOf(folder / name).fingerprint;
     }
   }
 }
 
-Contents ContentsBeside(const fs::path& model_file) {
-  Contents contents{.fingerprint = model_file.string()};
-  AddContents(model_file.parent_path(), 0, contents);
-  return contents;
-}
+// The files that a version's last load read or looked for, as they were just before.
+struct FilesRead {
+  std::map<fs::path, std::string> fingerprints;
+  // Stands for their state. A load learns of new files and yet leaves this as it is, so that only a
+  // change looks like one. 0 is before any look.
+  uint64_t generation = 0;
 
-absl::StatusOr<std::map<int64_t, fs::path>> FindModelFiles(const fs::path& folder,
-                                                           const ModelConfig& config) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(folder));
-  std::map<int64_t, fs::path> files;
-  std::vector<fs::path> bare_files;
-  for (const std::string& name : names) {
-    if (name.ends_with(".onnx") && IsFile(folder / name)) bare_files.push_back(folder / name);
-    int64_t version = 0;
-    if (!absl::SimpleAtoi(name, &version) || version < 0 || absl::StrCat(version) != name) continue;
-    fs::path file = folder / name / config.file_name;
-    // Triton keeps a model that has external data in a folder named like the file.
-    if (IsFolder(file)) file /= "model.onnx";
-    if (IsFile(file)) files[version] = std::move(file);
-  }
-  // KServe downloads a model as one file, with no version folder.
-  if (files.empty() && bare_files.size() == 1) files[1] = bare_files.front();
-  return files;
-}
-
-// A model that shares its folder with unrelated files, which neither reload it nor count as its
-// own.
-class LoneFile {
- public:
-  explicit LoneFile(fs::path path) : path_(std::move(path)) {}
-
-  const fs::path& path() const { return path_; }
-
-  Contents ReadContents() {
-    Contents contents;
-    contents.AddFile(path_);
-    if (std::exchange(scanned_, contents.fingerprint) != contents.fingerprint) {
-      locations_ = ExternalLocations(path_);
+  bool NoticeChanges() {
+    bool changed = generation == 0;
+    for (auto& [path, known] : fingerprints) {
+      const std::string now = StateOf(path).fingerprint;
+      changed |= std::exchange(known, now) != now;
     }
-    for (const std::string& location : locations_) contents.AddFile(path_.parent_path() / location);
-    return contents;
+    return changed;
   }
-
- private:
-  fs::path path_;
-  // The state of the file when `locations_` was read from it.
-  std::string scanned_;
-  std::set<std::string> locations_;
 };
 
 class FolderStore final : public ModelStore {
@@ -130,22 +56,28 @@ class FolderStore final : public ModelStore {
 
   absl::StatusOr<std::vector<std::string>> ListModels() override {
     ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, ListTop());
+    const auto is_onnx = [](const fs::path& path) {
+      return path.extension() == ".onnx" && IsFile(path);
+    };
+    // Beside other models, a file in another format is taken for the source of one.
+    const bool only_other_formats =
+        std::ranges::none_of(paths, is_onnx) && std::ranges::none_of(paths, IsFolder);
     std::set<std::string> names;
-    std::map<std::string, LoneFile> lone_files;
+    std::map<std::string, fs::path> lone_files;
     for (const fs::path& path : paths) {
-      const bool lone = one_file_ || (path.extension() == ".onnx" && IsFile(path));
+      const bool lone =
+          one_file_ || is_onnx(path) || (only_other_formats && !CheckModelFormat(path).ok());
       const std::string name = lone ? NameOfLoneFile(path) : path.filename().string();
       // Neither a request nor a metric label can hold a name that is not UTF-8.
       if (ToValidUtf8(name) != name) {
         if (one_file_) return Invalid("the model's name is not UTF-8; set --model-name");
       } else if (lone || IsFolder(path)) {
         names.insert(name);
-        const auto known = lone_files_.find(name);
-        const bool same = known != lone_files_.end() && known->second.path() == path;
-        if (lone) lone_files.emplace(name, same ? known->second : LoneFile(path));
+        if (lone) lone_files.emplace(name, path);
       }
     }
     lone_files_ = std::move(lone_files);
+    std::erase_if(files_read_, [&](const auto& entry) { return !names.contains(entry.first); });
     return std::vector(names.begin(), names.end());
   }
 
@@ -153,35 +85,64 @@ class FolderStore final : public ModelStore {
     const fs::path path = options_.root / model / kConfigFile;
     if (!IsFile(path)) return ModelConfig();
     ABSL_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
-    absl::StatusOr<ModelConfig> config = ParseTritonConfig(text);
+    absl::StatusOr<ModelConfig> config = ParseTritonConfig(text, model);
     ABSL_RETURN_IF_ERROR(WithContext(config.status(), kConfigFile));
     return config;
   }
 
-  absl::StatusOr<Fingerprints> ListVersions(const std::string& model,
-                                            const ModelConfig& config) override {
-    ABSL_ASSIGN_OR_RETURN(const auto files, FindVersions(model, config));
-    Fingerprints fingerprints;
+  absl::StatusOr<StoredVersions> ListVersions(const std::string& model,
+                                              const ModelConfig& config) override {
+    ABSL_ASSIGN_OR_RETURN(const ModelFiles files, FindVersions(model, config));
+    std::map<int64_t, FilesRead>& files_read = files_read_[model];
+    std::erase_if(files_read, [&](const auto& entry) { return !files.contains(entry.first); });
+    StoredVersions versions;
     for (const auto& [version, file] : files) {
-      fingerprints[version] = ContentsOf(model, file).fingerprint;
+      if (!file.ok()) {
+        versions[version] = file.status();
+        continue;
+      }
+      FilesRead& read = files_read[version];
+      if (read.NoticeChanges()) read.generation = ++generations_;
+      std::string fingerprint =
+          absl::StrCat(read.generation, "/", file->string(), "/", StateOf(*file).fingerprint);
+      // A lone file shares its folder with unrelated ones.
+      if (!IsLoneFile(model, *file)) AppendFolderState(file->parent_path(), 0, fingerprint);
+      versions[version] = std::move(fingerprint);
     }
-    return fingerprints;
+    return versions;
   }
 
-  absl::StatusOr<Graph> ReadGraph(const std::string& model, int64_t version,
-                                  const ModelConfig& config) override {
-    ABSL_ASSIGN_OR_RETURN(const auto files, FindVersions(model, config));
+  absl::StatusOr<StoredModel> ReadModel(const std::string& model, int64_t version,
+                                        const ModelConfig& config) override {
+    ABSL_ASSIGN_OR_RETURN(const ModelFiles files, FindVersions(model, config));
     const auto file = files.find(version);
-    if (file == files.end()) return absl::NotFoundError("its file is gone");
-    const uint64_t limit = options_.max_model_bytes;
-    if (const uint64_t bytes = ContentsOf(model, file->second).bytes; bytes > limit) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("its files have ", bytes, " bytes, above the limit of ", limit));
+    if (file == files.end() || !file->second.ok()) return absl::NotFoundError("its file is gone");
+    std::map<fs::path, std::string>& fingerprints = files_read_[model][version].fingerprints;
+    fingerprints.clear();
+    uint64_t bytes = 0;
+    ImportOptions options;
+    options.before_reading = [&](const fs::path& path) {
+      const FileState state = StateOf(path);
+      if (fingerprints.emplace(path, state.fingerprint).second) bytes += state.bytes;
+      return CheckModelBytes(bytes);
+    };
+    for (const TensorConfig& input : config.tensors.inputs) {
+      if (input.optional) options.optional_inputs.insert(input.name);
     }
-    return ImportOnnxFile(file->second);
+    absl::StatusOr<ImportedModel> imported = ImportOnnxModel(*file->second, options);
+    // The importer would repeat this for each tensor.
+    ABSL_RETURN_IF_ERROR(CheckModelBytes(bytes));
+    ABSL_RETURN_IF_ERROR(imported.status());
+    return StoredModel{std::move(imported->graph), std::move(imported->defaults)};
   }
 
  private:
+  absl::Status CheckModelBytes(uint64_t bytes) const {
+    if (bytes <= options_.max_model_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "its files have ", bytes, " bytes, above the limit of ", options_.max_model_bytes));
+  }
+
   absl::StatusOr<std::vector<fs::path>> ListTop() const {
     const fs::path& root = options_.root;
     if (one_file_) {
@@ -192,7 +153,10 @@ class FolderStore final : public ModelStore {
     const absl::StatusOr<std::vector<std::string>> names = ListFolder(root);
     ABSL_RETURN_IF_ERROR(WithContext(names.status(), "model repository " + root.string()));
     std::vector<fs::path> paths;
-    for (const std::string& name : *names) paths.push_back(root / name);
+    for (const std::string& name : *names) {
+      // A volume has it at its top, for root's eyes only.
+      if (name != "lost+found") paths.push_back(root / name);
+    }
     return paths;
   }
 
@@ -201,24 +165,29 @@ class FolderStore final : public ModelStore {
     return renamed ? options_.model_name : path.stem().string();
   }
 
-  // A folder that has versions hides a lone file of the same name.
-  absl::StatusOr<std::map<int64_t, fs::path>> FindVersions(const std::string& model,
-                                                           const ModelConfig& config) const {
-    auto files = FindModelFiles(options_.root / model, config);
+  bool IsLoneFile(const std::string& model, const fs::path& file) const {
     const auto lone = lone_files_.find(model);
-    if (lone == lone_files_.end() || (files.ok() && !files->empty())) return files;
-    return std::map<int64_t, fs::path>{{1, lone->second.path()}};
+    return lone != lone_files_.end() && lone->second == file;
   }
 
-  Contents ContentsOf(const std::string& model, const fs::path& file) {
+  // A folder that has something to serve hides a lone file of the same name.
+  absl::StatusOr<ModelFiles> FindVersions(const std::string& model,
+                                          const ModelConfig& config) const {
+    absl::StatusOr<ModelFiles> files = FindModelFiles(options_.root / model, config.file_name);
     const auto lone = lone_files_.find(model);
-    const bool is_lone = lone != lone_files_.end() && lone->second.path() == file;
-    return is_lone ? lone->second.ReadContents() : ContentsBeside(file);
+    const auto has_file = [](const auto& version) { return version.second.ok(); };
+    if (lone == lone_files_.end() || (files.ok() && std::ranges::any_of(*files, has_file))) {
+      return files;
+    }
+    const absl::Status format = CheckModelFormat(lone->second.filename());
+    return format.ok() || one_file_ ? ModelFiles{{1, lone->second}} : ModelFiles{{1, format}};
   }
 
   const FolderOptions options_;
   const bool one_file_;
-  std::map<std::string, LoneFile> lone_files_;
+  std::map<std::string, fs::path> lone_files_;
+  std::map<std::string, std::map<int64_t, FilesRead>> files_read_;
+  uint64_t generations_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Models on disk. A repository is laid out as Triton's: ROOT/<model>/<version>/model.onnx, with an
 // optional ROOT/<model>/config.pbtxt. ROOT/<model>/*.onnx and ROOT/<model>.onnx are version 1.
-// Symbolic links are followed, and other files are ignored.
+// Symbolic links are followed. What only looks like a model is listed with the reason.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct FolderOptions {
   std::filesystem::path root;
   // If set, the name of that file, or of ROOT/model.onnx.
   std::string model_name;
-  // Of one version's files together.
+  // Of one version's model file and external data together.
   uint64_t max_model_bytes = uint64_t{8} << 30;
 
   bool IsOneFile() const;

@@ -1,57 +1,110 @@
 #include "server/store/triton_config.h"
 
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
-#include <algorithm>
-#include <set>
+#include <utility>
 
-#include "absl/strings/str_split.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "inference/model_config.pb.h"
 #include "kernels/errors.h"
+#include "server/store/config_fields.h"
+#include "server/store/text_errors.h"
 
 namespace octavo {
 namespace {
 
-namespace io = google::protobuf::io;
-
 constexpr uint64_t kMaxQueueDelayMicroseconds = 60'000'000;
-constexpr int kMaxNesting = 32;
 
-struct Diagnostics : io::ErrorCollector {
-  void RecordError(int line, io::ColumnNumber, std::string_view message) override {
-    status.Update(Invalid("line ", line + 1, ": ", message));
-  }
-  // An unknown field gives: Message type "T" has no field named "F".
-  void RecordWarning(int, io::ColumnNumber, std::string_view message) override {
-    const std::vector<std::string_view> parts = absl::StrSplit(message, '"');
-    if (parts.size() != 5) return;
-    // These are reported whole.
-    if (parts[1] == "inference.ModelInput" || parts[1] == "inference.ModelOutput") return;
-    unknown_fields.emplace(parts[3]);
-  }
+absl::Status RefuseIf(bool set, std::string_view field, std::string_view next_step) {
+  return set ? Unsupported(field, " is not supported; ", next_step) : absl::OkStatus();
+}
 
-  absl::Status status;
-  std::set<std::string> unknown_fields;
-};
-
-// The parser can skip an unknown list only after a colon, which `input [ {...} ]` leaves out.
-std::string WithColonsBeforeLists(std::string_view text, Diagnostics& diagnostics) {
-  io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
-  io::Tokenizer tokens(&stream, &diagnostics);
-  tokens.set_comment_style(io::Tokenizer::SH_COMMENT_STYLE);
-  tokens.set_allow_f_after_float(true);
-  std::string result;
-  int line = 0;
-  while (tokens.Next()) {
-    const io::Tokenizer::Token& token = tokens.current();
-    result.append(token.line - line, '\n');
-    line = token.line;
-    const bool bare = token.text == "[" && tokens.previous().type == io::Tokenizer::TYPE_IDENTIFIER;
-    absl::StrAppend(&result, bare ? ":" : " ", token.text);
+absl::Status CheckBackend(const inference::ModelConfig& parsed, ModelConfig& config) {
+  const std::pair<std::string_view, std::string_view> fields[] = {{"platform", parsed.platform()},
+                                                                  {"backend", parsed.backend()},
+                                                                  {"runtime", parsed.runtime()}};
+  for (const auto& [field, value] : fields) {
+    if (value.empty() || value == "octavo" || absl::StrContainsIgnoreCase(value, "onnx")) continue;
+    // That backend then runs the same file.
+    if (value == "openvino" && parsed.default_model_filename().ends_with(".onnx")) {
+      config.ignored.emplace(field);
+      continue;
+    }
+    return Unsupported(field, " '", value, "' is not supported; export the model to ONNX, and ",
+                       "remove the field");
   }
-  return result;
+  return absl::OkStatus();
+}
+
+absl::Status CheckScheduling(const inference::ModelConfig& parsed, ModelConfig& config) {
+  constexpr std::string_view kSendState = "have the client send the state as ordinary inputs";
+  const inference::ModelSequenceBatching& sequences = parsed.sequence_batching();
+  absl::Status status =
+      RefuseIf(parsed.has_ensemble_scheduling(), "ensemble_scheduling",
+               "call the ensemble's models in turn, or merge them into one ONNX file");
+  status.Update(
+      RefuseIf(!sequences.control_input().empty(), "sequence_batching.control_input", kSendState));
+  status.Update(RefuseIf(!sequences.state().empty(), "sequence_batching.state", kSendState));
+  status.Update(RefuseIf(sequences.iterative_sequence(), "sequence_batching.iterative_sequence",
+                         "have the client send a request for each step"));
+  status.Update(RefuseIf(parsed.model_transaction_policy().decoupled(),
+                         "model_transaction_policy.decoupled",
+                         "each request has one reply, so remove it"));
+  status.Update(RefuseIf(!parsed.batch_input().empty(), "batch_input",
+                         "have the client send that tensor as an ordinary input"));
+  status.Update(RefuseIf(!parsed.batch_output().empty(), "batch_output",
+                         "list that tensor as an ordinary output"));
+  if (parsed.has_sequence_batching()) config.ignored.emplace("sequence_batching");
+  return status;
+}
+
+absl::Status CheckAgents(const inference::ModelRepositoryAgents& agents, ModelConfig& config) {
+  for (const auto& agent : agents.agents()) {
+    // Any other agent may rewrite the model.
+    ABSL_RETURN_IF_ERROR(RefuseIf(agent.name() != "checksum",
+                                  absl::StrCat("model_repository_agents '", agent.name(), "'"),
+                                  "put the files that it would make in the repository"));
+    config.ignored.emplace("model_repository_agents");
+  }
+  return absl::OkStatus();
+}
+
+template <typename InputOrOutput>
+absl::StatusOr<TensorConfig> ReadTensorConfig(std::string_view role, const InputOrOutput& entry) {
+  const std::string subject = absl::StrCat(role, " '", entry.name(), "': ");
+  constexpr std::string_view kForTensorRt = "it is for TensorRT, so remove it";
+  ABSL_RETURN_IF_ERROR(
+      RefuseIf(entry.is_shape_tensor(), subject + "is_shape_tensor", kForTensorRt));
+  ABSL_RETURN_IF_ERROR(
+      RefuseIf(entry.is_non_linear_format_io(), subject + "is_non_linear_format_io", kForTensorRt));
+  TensorConfig tensor{.name = entry.name(), .dims = {entry.dims().begin(), entry.dims().end()}};
+  if (entry.data_type() != inference::TYPE_INVALID) {
+    tensor.type =
+        absl::StrReplaceAll(absl::AsciiStrToLower(inference::DataType_Name(entry.data_type())),
+                            {{"type_", ""}, {"fp", "float"}});
+  }
+  if (entry.has_reshape()) {
+    tensor.reshape.emplace(entry.reshape().shape().begin(), entry.reshape().shape().end());
+  }
+  return tensor;
+}
+
+absl::Status ReadTensorLists(const inference::ModelConfig& parsed, TensorLists& lists) {
+  for (const inference::ModelInput& input : parsed.input()) {
+    ABSL_RETURN_IF_ERROR(RefuseIf(input.allow_ragged_batch(),
+                                  absl::StrCat("input '", input.name(), "': allow_ragged_batch"),
+                                  "remove it, and send the shape that the model takes"));
+    ABSL_ASSIGN_OR_RETURN(lists.inputs.emplace_back(), ReadTensorConfig("input", input));
+    lists.inputs.back().optional = input.optional();
+    lists.inputs.back().format = inference::ModelInput::Format_Name(input.format());
+  }
+  for (const inference::ModelOutput& output : parsed.output()) {
+    ABSL_ASSIGN_OR_RETURN(lists.outputs.emplace_back(), ReadTensorConfig("output", output));
+  }
+  lists.batch_axis = parsed.max_batch_size() > 0 && parsed.input_size() + parsed.output_size() > 0;
+  return absl::OkStatus();
 }
 
 absl::Status ReadVersionPolicy(const inference::ModelVersionPolicy& policy, ModelConfig& config) {
@@ -63,25 +116,7 @@ absl::Status ReadVersionPolicy(const inference::ModelVersionPolicy& policy, Mode
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text) {
-  Diagnostics diagnostics;
-  google::protobuf::TextFormat::Parser parser;
-  parser.RecordErrorsTo(&diagnostics);
-  parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kMaxNesting);
-  inference::ModelConfig parsed;
-  if (!parser.ParseFromString(WithColonsBeforeLists(text, diagnostics), &parsed)) {
-    diagnostics.status.Update(Invalid("not in protobuf's text format"));
-  }
-  ABSL_RETURN_IF_ERROR(diagnostics.status);
-
-  if (!parsed.input().empty()) diagnostics.unknown_fields.emplace("input");
-  if (!parsed.output().empty()) diagnostics.unknown_fields.emplace("output");
-  ModelConfig config;
-  config.ignored.assign(diagnostics.unknown_fields.begin(), diagnostics.unknown_fields.end());
-  ABSL_RETURN_IF_ERROR(ReadVersionPolicy(parsed.version_policy(), config));
+absl::Status ReadBatching(const inference::ModelConfig& parsed, ModelConfig& config) {
   if (parsed.max_batch_size() < 0) {
     return Invalid("max_batch_size is ", parsed.max_batch_size(), " but must not be negative");
   }
@@ -92,6 +127,31 @@ absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text) {
                    kMaxQueueDelayMicroseconds);
   }
   config.queue_delay = std::chrono::microseconds(delay);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text, std::string_view model) {
+  ABSL_ASSIGN_OR_RETURN(ConfigFields fields, SortConfigFields(text));
+  TextErrors errors;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&errors);
+  inference::ModelConfig parsed;
+  if (!parser.ParseFromString(fields.rest, &parsed)) {
+    errors.status.Update(Invalid("not in protobuf's text format"));
+  }
+  ABSL_RETURN_IF_ERROR(errors.status);
+
+  ModelConfig config{.ignored = std::move(fields.ignored), .unknown = std::move(fields.unknown)};
+  if (!parsed.name().empty() && parsed.name() != model) config.ignored.emplace("name");
+  // First, since an ensemble also has a platform of its own.
+  ABSL_RETURN_IF_ERROR(CheckScheduling(parsed, config));
+  ABSL_RETURN_IF_ERROR(CheckBackend(parsed, config));
+  ABSL_RETURN_IF_ERROR(CheckAgents(parsed.model_repository_agents(), config));
+  ABSL_RETURN_IF_ERROR(ReadVersionPolicy(parsed.version_policy(), config));
+  ABSL_RETURN_IF_ERROR(ReadBatching(parsed, config));
+  ABSL_RETURN_IF_ERROR(ReadTensorLists(parsed, config.tensors));
   const std::string& file_name = parsed.default_model_filename();
   if (file_name.find('/') != std::string::npos || file_name == "." || file_name == "..") {
     return Invalid("default_model_filename '", file_name, "' must be a name, not a path");

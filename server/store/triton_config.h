@@ -7,7 +7,8 @@
 
 namespace octavo {
 
-// Reads the text of a config.pbtxt. Fields that Octavo lacks end up in ModelConfig::ignored.
-absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text);
+// Reads the text of the config.pbtxt in the folder `model`. Fails, by the field's name, for a
+// setting that would change answers and that Octavo lacks.
+absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text, std::string_view model);
 
 }  // namespace octavo

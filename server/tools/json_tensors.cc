@@ -3,75 +3,78 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
-#include <nlohmann/json.hpp>
-#include <set>
+#include <iterator>
 #include <string>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "kernels/errors.h"
+#include "server/core/log.h"
 #include "server/inference/datatype.h"
 #include "server/inference/json_elements.h"
+#include "server/inference/json_reader.h"
 
 namespace octavo {
 namespace {
 
-// Not the ordered kind, which copies its members as it grows and so recurses on deep input.
-using JsonValue = nlohmann::json;
-
-// Room for the highest rank inside a request. It bounds the recursion of dump().
-constexpr int kMaxDepth = 64;
-
-std::string Quote(const JsonValue& value) {
-  constexpr size_t kMaxLength = 40;
-  if (value.is_structured()) return value.is_array() ? "a list" : "an object";
-  return value.dump(-1, ' ', /*ensure_ascii=*/true).substr(0, kMaxLength);
-}
-
-// Null if absent.
-const JsonValue* Member(const JsonValue& object, const std::string& key) {
-  return object.contains(key) ? &object[key] : nullptr;
-}
-
-absl::StatusOr<Tensor> ReadElements(const JsonValue& data, DataType type,
+absl::StatusOr<Tensor> ReadElements(JsonValue data, DataType type,
                                     const std::optional<Shape>& stated = std::nullopt) {
   ABSL_ASSIGN_OR_RETURN(const JsonElements elements,
-                        ReadJsonElements(data.dump(), {type, TypeName(type), stated}));
+                        ReadJsonElements(data, {type, TypeName(type), stated}));
   return Tensor::Copy({type, elements.shape}, elements.bytes.data());
 }
 
-absl::StatusOr<Tensor> ReadBase64(const JsonValue& text, const TensorInfo& info) {
+absl::StatusOr<Tensor> ReadBase64(const std::string& text, const TensorInfo& info) {
   std::string bytes;
-  if (!text.is_string() || !absl::Base64Unescape(text.get_ref<const std::string&>(), &bytes)) {
-    return Invalid("its raw contents are not base64");
-  }
+  if (!absl::Base64Unescape(text, &bytes)) return Invalid("its raw contents are not base64");
   if (bytes.size() != info.bytes()) {
     return Invalid(FormatInfo(info), " takes ", info.bytes(), " bytes, not ", bytes.size());
   }
   return Tensor::Copy(info, bytes.data());
 }
 
-// One entry of a request's list, with its raw contents if the request has any.
-absl::StatusOr<Tensor> ReadEntry(const JsonValue& entry, const JsonValue* raw, DataType type) {
-  if (const JsonValue* name = Member(entry, "datatype"); name && *name != DatatypeName(type)) {
-    return Invalid("datatype is ", Quote(*name), " but must be ", DatatypeName(type));
-  }
+// What an entry of a request's list says about its elements, which may come before it.
+struct EntryHeader {
+  std::string name;
+  std::string datatype;
   std::optional<Shape> shape;
-  if (const JsonValue* sizes = Member(entry, "shape")) {
-    const absl::StatusOr<Tensor> read = ReadElements(*sizes, DataType::kInt64);
-    if (!read.ok() || read->info().rank() != 1) return Invalid("shape must be a list of sizes");
-    shape = read->ToInts();
-    ABSL_RETURN_IF_ERROR(CheckShape(*shape));
+  bool has_data = false;
+  bool has_contents = false;
+
+  absl::Status Read(JsonObject& entry) {
+    return VisitMembers(entry, [&](std::string_view key, JsonValue value) {
+      has_data |= key == "data";
+      has_contents |= key == "contents";
+      if (key == "name") return ReadString(key, value, name);
+      if (key == "datatype") return ReadString(key, value, datatype);
+      return key == "shape" ? ReadShape(value, shape.emplace()) : absl::OkStatus();
+    });
   }
-  if (const JsonValue* data = Member(entry, "data")) return ReadElements(*data, type, shape);
+};
+
+// `raw` is the entry's raw contents, if the request has any.
+absl::StatusOr<Tensor> ReadEntry(JsonObject& entry, const EntryHeader& header,
+                                 const std::string* raw, DataType type) {
+  if (!header.datatype.empty() && header.datatype != DatatypeName(type)) {
+    return Invalid("datatype is ", QuoteJson(header.datatype), " but must be ", DatatypeName(type));
+  }
   // Protobuf leaves out an empty list, be it a scalar's shape or an empty tensor's elements.
-  shape = shape.value_or(Shape{});
-  if (raw != nullptr) return ReadBase64(*raw, {type, *shape});
-  const JsonValue* contents = Member(entry, "contents");
-  if (contents && contents->is_object() && contents->size() == 1) {
-    return ReadElements(contents->front(), type, shape);
+  const Shape shape = header.shape.value_or(Shape{});
+  ABSL_RETURN_IF_ERROR(CheckShape(shape));
+  entry.reset().value();
+  if (header.has_data) return ReadElements(entry.find_field("data").value(), type, header.shape);
+  if (raw != nullptr) return ReadBase64(*raw, {type, shape});
+  std::vector<Tensor> lists;
+  const auto read_list = [&](std::string_view, JsonValue list) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(lists.emplace_back(), ReadElements(list, type, shape));
+    return absl::OkStatus();
+  };
+  if (header.has_contents) {
+    ABSL_RETURN_IF_ERROR(ReadObject("contents", entry.find_field("contents").value(), read_list));
   }
-  if (ElementCount(*shape) == 0) return Tensor::Allocate({type, *shape});
+  if (lists.size() == 1) return lists.front();
+  if (ElementCount(shape) == 0) return Tensor::Allocate({type, shape});
   return Invalid("needs `data`, or `contents` with one list");
 }
 
@@ -79,49 +82,87 @@ class Reader {
  public:
   Reader(std::span<const Port> ports, std::string_view role) : ports_(ports), role_(role) {}
 
-  absl::StatusOr<std::vector<PortTensor>> Read(const JsonValue& file, std::optional<size_t> port) {
-    const JsonValue* list = Member(file, role_ + "s");
-    if (list && list->is_array() && !list->empty() && list->front().is_object()) {
-      ABSL_RETURN_IF_ERROR(ReadRequest(file, *list));
-    } else if (file.is_object()) {
-      for (const auto& [name, data] : file.items()) {
-        ABSL_ASSIGN_OR_RETURN(const size_t index, Find(name));
-        ABSL_RETURN_IF_ERROR(Add(index, ReadElements(data, ports_[index].type)));
-      }
-    } else if (port) {
-      ABSL_RETURN_IF_ERROR(Add(*port, ReadElements(file, ports_[*port].type)));
-    } else {
-      return Invalid("names no ", role_, ", so write NAME= before it; the model has ", Names());
-    }
+  // The document is a list around the file's text, since a scalar is a value only inside one.
+  absl::StatusOr<std::vector<PortTensor>> Read(simdjson::ondemand::document& document,
+                                               std::optional<size_t> port) {
+    ABSL_RETURN_IF_ERROR(VisitFile(document, [&](JsonValue file) { return FindForm(file); }));
+    ABSL_RETURN_IF_ERROR(VisitFile(document, [&](JsonValue file) { return ReadFile(file, port); }));
     return std::move(tensors_);
   }
 
  private:
-  absl::Status ReadRequest(const JsonValue& request, const JsonValue& list) {
-    const JsonValue* raw = Member(request, "raw_" + role_ + "_contents");
-    if (!raw) raw = Member(request, role_ == "input" ? "rawInputContents" : "rawOutputContents");
-    if (raw && raw->empty()) raw = nullptr;
-    if (raw && (!raw->is_array() || raw->size() != list.size())) {
+  static absl::Status VisitFile(simdjson::ondemand::document& document,
+                                absl::FunctionRef<absl::Status(JsonValue)> visit) {
+    document.rewind();
+    int values = 0;
+    for (auto value : document.get_array()) {
+      if (++values > 1) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+      ABSL_RETURN_IF_ERROR(visit(value.value()));
+    }
+    if (values == 0) throw simdjson::simdjson_error(simdjson::EMPTY);
+    if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+    return absl::OkStatus();
+  }
+
+  absl::Status FindForm(JsonValue file) {
+    if (JsonToken(file) != "{") return absl::OkStatus();
+    const std::string camel_case = role_ == "input" ? "rawInputContents" : "rawOutputContents";
+    return ReadObject("the file", file, [&](std::string_view key, JsonValue value) {
+      if (key == camel_case || key == "raw_" + role_ + "_contents") {
+        return ReadList(key, value, [&](JsonValue text) {
+          return ReadString("an entry of the raw contents", text, raw_.emplace_back());
+        });
+      }
+      if (key != role_ + "s" || JsonToken(value) != "[") return absl::OkStatus();
+      for (auto item : value.get_array()) {
+        JsonValue entry = item.value();
+        if (JsonToken(entry) == "{") ++entries_;
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status ReadFile(JsonValue file, std::optional<size_t> port) {
+    if (JsonToken(file) != "{") {
+      if (port) return Add(*port, ReadElements(file, ports_[*port].type));
+      return Invalid("names no ", role_, ", so write NAME= before it; the model has ", Names());
+    }
+    if (entries_ > 0 && !raw_.empty() && raw_.size() != entries_) {
       return Invalid("the raw contents must be a list with an entry for each ", role_);
     }
-    for (size_t i = 0; i < list.size(); ++i) {
-      const JsonValue* name = Member(list[i], "name");
-      if (!name || !name->is_string()) return Invalid(role_, " ", i, " has no name");
-      ABSL_ASSIGN_OR_RETURN(const size_t index, Find(name->get<std::string>()));
-      ABSL_RETURN_IF_ERROR(
-          Add(index, ReadEntry(list[i], raw ? &(*raw)[i] : nullptr, ports_[index].type)));
-    }
-    return absl::OkStatus();
+    return ReadObject("the file", file, [&](std::string_view key, JsonValue value) -> absl::Status {
+      if (entries_ == 0) {
+        ABSL_ASSIGN_OR_RETURN(const size_t index, Find(key));
+        return Add(index, ReadElements(value, ports_[index].type));
+      }
+      if (key != role_ + "s") return absl::OkStatus();
+      return ReadList(key, value, [&](JsonValue entry) { return AddEntry(entry); });
+    });
+  }
+
+  absl::Status AddEntry(JsonValue value) {
+    const size_t position = tensors_.size();
+    const std::string subject = absl::StrCat(role_, " ", position);
+    if (JsonToken(value) != "{") return WrongKind(subject, value, "an object");
+    JsonObject entry = value.get_object();
+    EntryHeader header;
+    ABSL_RETURN_IF_ERROR(WithContext(header.Read(entry), subject));
+    if (header.name.empty()) return Invalid(subject, " has no name");
+    ABSL_ASSIGN_OR_RETURN(const size_t index, Find(header.name));
+    const std::string* raw = position < raw_.size() ? &raw_[position] : nullptr;
+    return Add(index, ReadEntry(entry, header, raw, ports_[index].type));
   }
 
   std::string Names() const {
     return absl::StrJoin(ports_, ", ", [](auto* text, const Port& port) { *text += port.name; });
   }
 
-  absl::StatusOr<size_t> Find(const std::string& name) const {
+  absl::StatusOr<size_t> Find(std::string_view name) const {
+    constexpr size_t kMaxQuoted = 80;
     const auto found = std::ranges::find(ports_, name, &Port::name);
     if (found != ports_.end()) return found - ports_.begin();
-    return Invalid("the model has no ", role_, " ", Quote(name), "; it has ", Names());
+    return Invalid("the model has no ", role_, " ", QuoteJson(name.substr(0, kMaxQuoted)),
+                   "; it has ", Names());
   }
 
   absl::Status Add(size_t port, const absl::StatusOr<Tensor>& tensor) {
@@ -131,35 +172,39 @@ class Reader {
 
   const std::span<const Port> ports_;
   const std::string role_;
+  // Both are empty unless the file is a request.
+  size_t entries_ = 0;
+  std::vector<std::string> raw_;
   std::vector<PortTensor> tensors_;
 };
 
-absl::StatusOr<JsonValue> Parse(const std::filesystem::path& path) try {
+absl::StatusOr<std::string> ReadJsonText(const std::filesystem::path& path) try {
   std::ifstream file(path, std::ios::binary);
   if (!file) return absl::ErrnoToStatus(errno, "cannot be read");
-  // The first byte of UTF-16's byte order mark.
-  if (file.peek() >= 0xFE) return Invalid("is not UTF-8 text");
-  // The library would silently keep the last of two equal keys.
-  std::set<std::string> keys;
-  absl::Status fault;
-  JsonValue value =
-      JsonValue::parse(file, [&](int depth, JsonValue::parse_event_t event, const JsonValue& key) {
-        if (event == JsonValue::parse_event_t::key && depth == 1 && !keys.insert(key).second) {
-          fault = Invalid(Quote(key), " is given twice");
-        } else if (depth > kMaxDepth && fault.ok()) {
-          fault = Invalid("nests past the highest rank, ", kMaxRank);
-        }
-        return true;
-      });
-  ABSL_RETURN_IF_ERROR(fault);
-  return value;
-} catch (const JsonValue::exception& error) {
-  constexpr size_t kMaxLength = 200;
-  // Skips the library's own prefix, such as "[json.exception.parse_error.101] ".
-  const std::string_view message = error.what();
-  return Invalid("is not JSON: ", message.substr(message.find(' ') + 1, kMaxLength));
+  const std::string text(std::istreambuf_iterator<char>(file), {});
+  if (!simdjson::validate_utf8(text)) return Invalid("is not UTF-8 text");
+  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
 } catch (const std::ios::failure& error) {
   return Invalid("cannot be read: ", error.code().message());
+}
+
+absl::StatusOr<std::vector<PortTensor>> ReadWith(Reader reader, const std::filesystem::path& path,
+                                                 std::optional<size_t> port) {
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadJsonText(path));
+  const simdjson::padded_string json(absl::StrCat("[", text, "]"));
+  simdjson::ondemand::parser parser;
+  simdjson::ondemand::document document;
+  if (const simdjson::error_code error = parser.iterate(json).get(document)) {
+    return Invalid("is not JSON: ", simdjson::error_message(error));
+  }
+  try {
+    return reader.Read(document, port);
+  } catch (const simdjson::simdjson_error& error) {
+    const char* end = json.data() + json.size();
+    if (const char* at = nullptr; !document.current_location().get(at)) end = std::min(at, end);
+    return Invalid("is not JSON: line ", std::count(json.data(), end, '\n') + 1, ": ",
+                   error.what());
+  }
 }
 
 }  // namespace
@@ -168,8 +213,7 @@ absl::StatusOr<std::vector<PortTensor>> ReadJsonTensors(const std::filesystem::p
                                                         std::span<const Port> ports,
                                                         std::optional<size_t> port,
                                                         std::string_view role) {
-  const absl::StatusOr<JsonValue> file = Parse(path);
-  auto tensors = file.ok() ? Reader(ports, role).Read(*file, port) : file.status();
+  auto tensors = ReadWith(Reader(ports, role), path, port);
   if (!tensors.ok()) return WithContext(tensors.status(), path.string());
   return tensors;
 }

@@ -6,6 +6,7 @@ import json
 import graphs
 import numpy as np
 import pytest
+import rest
 import test_tools
 from test_tools import fail, succeed
 
@@ -65,6 +66,18 @@ def test_values_come_back_as_written(command, dtype, values):
     assert json.loads(succeed(*command(values, dtype)))["outputs"][0]["data"] == values
 
 
+def test_a_file_takes_the_bare_words_that_rest_does(command, serve, tmp_path):
+    body = rest.body([float("nan"), float("inf"), -float("inf"), 1], shape=[4])
+    graphs.publish(tmp_path / "models", "echo", graphs.echo("float32"))
+    server = serve(tmp_path / "models")
+    expected = ["NaN", "Infinity", "-Infinity", 1]
+    assert rest.infer(server, "echo", body).data == expected
+    remote = "infer", "echo", tmp_path / "x.json", "--json", "--address", server.grpc
+    for content in (body, body["inputs"][0]["data"]):
+        for arguments in (command(content, "float32"), remote):
+            assert json.loads(succeed(*arguments))["outputs"][0]["data"] == expected
+
+
 def test_a_report_serves_as_expected_outputs(command, tmp_path):
     (tmp_path / "y.json").write_text(succeed(*command([1, 2])))
     report = json.loads(succeed(*command([1, 2]), "--expect", tmp_path / "y.json"))
@@ -89,14 +102,21 @@ def test_a_report_serves_as_expected_outputs(command, tmp_path):
         (request(data=[FLAT]), "int64", "the data has shape [1,4]"),
         (request(data=FLAT), "int32", 'datatype is "INT64" but must be INT32'),
         (request(shape=[-1], data=FLAT), "int64", "-1"),
-        (request(shape=4, data=FLAT), "int64", "list of sizes"),
-        (request(name=3), "int64", "has no name"),
+        (request(shape=4, data=FLAT), "int64", "shape is 4 but must be a list"),
+        (request(name=3), "int64", "name is 3 but must be a string"),
+        (request(name=None), "int64", "input 0 has no name"),
         (request(), "int64", "needs `data`"),
         (request() | {"raw_input_contents": ["AAAA"]}, "int64", "takes 32 bytes, not 3"),
         (request() | {"raw_input_contents": ["!"]}, "int64", "not base64"),
         (request() | {"raw_input_contents": [RAW, RAW]}, "int64", "an entry for each"),
         (b'{"x": [1], "x": [2]}', "int64", "given twice"),
         (b"", "int64", "is not JSON"),
+        (b"[1],[2]", "int64", "is not JSON"),
+        (b"[1]][[2]", "int64", "is not JSON"),
+        (b"[[1]", "int64", "is not JSON"),
+        (b'{"x": [1]', "int64", "is not JSON"),
+        (b'{"x', "int64", "is not JSON"),
+        (b"[NaN]", "int64", "NaN, which does not fit"),
         (b"[1,\n2,]", "int64", "line 2"),
         ("[1]".encode("utf-16"), "int64", "is not UTF-8"),
         pytest.param(b"[" * 10**5 + b"]" * 10**5, "int64", "rank", id="deep"),

@@ -1,5 +1,6 @@
 """Finding, reloading, configuring and unloading models."""
 
+import re
 import shutil
 import threading
 import time
@@ -40,6 +41,11 @@ def added(server, name="m", version=""):
 def index(server):
     models = server.client.get_model_repository_index().models
     return {(each.name, each.version): (each.state, each.reason) for each in models}
+
+
+def logged(server, event, model):
+    """What follows the model's name in each line whose event starts so."""
+    return re.findall(rf" event={event}\w* model={re.escape(model)} (.*)", server.log())
 
 
 def test_an_empty_repository_is_ready_and_notices_a_model(serve, tmp_path):
@@ -140,10 +146,70 @@ def test_a_triton_repository_works_unchanged(serve, tmp_path, encoding, newline)
     with fails("INVALID_ARGUMENT", "3 rows, above the model's max_batch_size of 2"):
         connect(server).ModelInfer(request("m", np.zeros((3, 4), np.float32)))
     time.sleep(0.1)
-    (warning,) = (line for line in server.log().splitlines() if "level=warning event=c" in line)
-    assert warning.endswith(
-        "input,instance_group,model_warmup,output,parameters,preferred_batch_size"
+    assert logged(server, "config_", "m") == [
+        "fields=dynamic_batching.preferred_batch_size,instance_group,model_warmup,"
+        "output.label_filename,parameters"
+    ]
+
+
+HARMLESS_CONFIGS = [
+    "",
+    "max_batch_size: 0 version_policy { all {} }",
+    "version_policy { latest { num_versions: 2 } } dynamic_batching {}",
+    "version_policy { specific { versions [1, 7] } }",
+    'name: "another" backend: "onnxruntime" runtime: "libtriton_onnxruntime.so"',
+    'platform: "onnx_onnxv1" backend: "octavo"',
+    'backend: "openvino" default_model_filename: "model.onnx"',
+    "model_transaction_policy { decoupled: false } sequence_batching {} batch_input []",
+    'model_repository_agents { agents [{ name: "checksum" }] }',
+    'input: < name: "x"; dims: -1; dims: 4; allow_ragged_batch: false >',
+    "instance_group [{ kind: KIND_NEXT count: '2' }] optimization {} optimization {}",
+    "parameters: [{ key: 'a' 'b' value: -1.5f }], response_cache { enable: True };",
+]
+
+
+def test_settings_that_change_no_answer_never_stop_a_model(serve, tmp_path):
+    for number, config in enumerate(HARMLESS_CONFIGS):
+        publish(tmp_path, f"m{number}", adder(number))
+        (tmp_path / f"m{number}/config.pbtxt").write_text(config)
+    server = serve(tmp_path, "--strict")
+    for number in range(len(HARMLESS_CONFIGS)):
+        assert added(server, f"m{number}") == number
+
+
+def test_a_field_that_triton_lacks_has_a_warning_of_its_own(serve, tmp_path):
+    publish(tmp_path, "m", adder(1))
+    (tmp_path / "m/config.pbtxt").write_text(
+        'max_batchsize: 1 input [{ name: "x" dim: [4] }] instance_group [{ cont: 1 }]\n'
+        "extras [{ inner { deep: [1] } }] max_batch_size: 5"
     )
+    server = serve(tmp_path, "--strict")
+    assert server.client.get_model_config("m").config.max_batch_size == 5
+    assert logged(server, "config_fields_ignored", "m") == ["fields=instance_group"]
+    assert logged(server, "config_fields_unknown", "m") == [
+        "fields=extras,input.dim,instance_group.cont,max_batchsize"
+    ]
+
+
+BAD_SYNTAX = {
+    "instance_group [\n{}\n]\nmax_batch_size: 'x'": "line 4: ",
+    "\nmax_batch_size = 8": "line 2: expected ':' after 'max_batch_size', but found =",
+    "optimization {": "expected '}', but the file ends",
+    "input [{} {}]": "expected ',' or ']'",
+    "name: }": "expected a value",
+    '{"name": "m"}': "line 1: expected the name of a field",
+    'name: "m': "line 1: ",
+    "a {" * 10_000: "nest past the limit",
+}
+
+
+def test_a_fault_in_the_text_is_placed(serve, tmp_path):
+    for number, config in enumerate(BAD_SYNTAX):
+        publish(tmp_path, f"m{number}", adder(1))
+        (tmp_path / f"m{number}/config.pbtxt").write_text(config)
+    states = index(serve(tmp_path))
+    for number, cause in enumerate(BAD_SYNTAX.values()):
+        assert cause in states[f"m{number}", "1"][1]
 
 
 def test_the_queue_delay_holds_a_request_for_others(serve, tmp_path):

@@ -67,7 +67,7 @@ def test_refused_requests_keep_no_memory(serve, tmp_path):
 def test_abandoned_requests_leave_the_queue_on_time_and_never_run(start):
     server, stub = start()
     blocker = occupy_worker(server, stub)
-    with fails("DEADLINE_EXCEEDED", "in the queue"):
+    with fails("DEADLINE_EXCEEDED", "'timeout', of 20000 microseconds, passed in the queue"):
         stub.ModelInfer(request("add", parameters={"timeout": 20_000}))
     with fails("DEADLINE_EXCEEDED"):
         stub.ModelInfer(request("add"), timeout=0.1)

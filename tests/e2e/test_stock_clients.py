@@ -12,7 +12,7 @@ import pytest
 import stock_clients
 import tritonclient.grpc.aio as triton_aio
 import tritonclient.http as triton_http
-from calls import ROW
+from calls import ROW, fails, open_channel
 from harness import PATIENCE_S, Server, triton_inputs
 from rest import body
 from test_protocol import grpcurl
@@ -98,6 +98,43 @@ def test_state_and_model_control_over_http(http):
         http.load_model("controlled", config="{}")
     http.load_model("controlled")
     assert http.is_model_ready("controlled")
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "feature"),
+    [
+        ("get_system_shared_memory_status", (), "system shared memory"),
+        ("register_system_shared_memory", ("region", "/key", 4), "system shared memory"),
+        ("unregister_system_shared_memory", (), "system shared memory"),
+        ("get_cuda_shared_memory_status", ("region",), "CUDA shared memory"),
+        ("unregister_cuda_shared_memory", ("region",), "CUDA shared memory"),
+        ("get_trace_settings", (), "tracing"),
+        ("update_trace_settings", ("add", {"trace_rate": "1"}), "tracing"),
+        ("get_log_settings", (), "log settings"),
+        ("update_log_settings", ({"log_info": True},), "log settings"),
+    ],
+)
+def test_a_call_that_is_not_implemented_names_the_feature(server, http, method, arguments, feature):
+    for client, code in [(server.client, "StatusCode.UNIMPLEMENTED"), (http, "501")]:
+        with pytest.raises(
+            InferenceServerException, match=f"{feature} .* not supported; "
+        ) as error:
+            getattr(client, method)(*arguments)
+        assert error.value.status() == code
+
+
+def test_a_method_of_another_server_is_named(server):
+    method = "/tensorflow.serving.PredictionService/Predict"
+    with fails("UNIMPLEMENTED", f"there is no method {method}"):
+        open_channel(server).unary_unary(method)(b"")
+
+
+def test_an_expired_timeout_is_named_with_its_unit(server, http):
+    message = "parameter 'timeout', of 1 microseconds, passed in the queue"
+    with pytest.raises(InferenceServerException, match=message):
+        server.infer("configured", {"x": ROW}, timeout=1)
+    with pytest.raises(InferenceServerException, match=message):
+        http.infer("configured", http_inputs(ROW), timeout=1)
 
 
 def test_config(server, http):

@@ -19,11 +19,12 @@ inline std::optional<inference::ModelInferResponse> Echo(
     ports.push_back({input.name(), ParseDatatype(input.datatype()).value_or(DataType::kInt8)});
   }
 
+  const Signature signature = Signature::Create(ports, ports).value();
   Job job;
   DecodeParameters(request, job).IgnoreError();
   CHECK(job.deadline >= job.arrival);
-  const auto inputs = DecodeInputs(request, ports, {});
-  const auto selected = SelectOutputs(request, ports);
+  const auto inputs = DecodeInputs(request, signature.inputs, {});
+  const auto selected = SelectOutputs(request, signature.outputs);
   if (!inputs.ok() || !selected.ok()) return std::nullopt;
 
   // Echoing the inputs reads every byte that they claim to have.
@@ -36,7 +37,7 @@ inline std::optional<inference::ModelInferResponse> Echo(
   }
   inference::ModelInferResponse response;
   response.set_id(request.id());
-  EncodeOutputs({infos, std::move(outputs)}, ports, *selected, response);
+  CHECK_OK(EncodeOutputs({infos, std::move(outputs)}, signature.outputs, *selected, response));
   CHECK_EQ(response.raw_output_contents_size(), selected->size());
   return response;
 }

@@ -16,7 +16,10 @@ namespace {
 void CheckRoundTrip(octavo::DataType type, std::string_view bytes) {
   std::string first;
   octavo::AppendJsonElements(type, bytes, first);
-  const auto read = octavo::ReadJsonElements(first, {type});
+  const simdjson::padded_string padded(first);
+  simdjson::ondemand::parser parser;
+  simdjson::ondemand::document document = parser.iterate(padded);
+  const auto read = octavo::ReadJsonElements(document.get_value().value(), {type});
   CHECK_OK(read);
   std::string second;
   octavo::AppendJsonElements(type, read->bytes, second);

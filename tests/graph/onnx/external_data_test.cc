@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 
 #include "graph/onnx/import.h"
 #include "tests/graph/onnx/models.h"
@@ -98,6 +99,37 @@ TEST_F(ExternalDataTest, WorksInACacheOfLinkedBlobs) {
   Link("snapshots/main/model.onnx_data", "../../blobs/bbb");
   Link("1", "snapshots/main");
   ExpectLoads();
+}
+
+TEST_F(ExternalDataTest, ReachesSharedBlobsOnlyThroughLinksOfItsOwn) {
+  Write("hub/blobs/cd/cdef", kWeights);
+  Write("hub/blobs/private/cdef", kWeights);
+  Write("other/blobs/cd/cdef", kWeights);
+  Link("1/weights", "../hub/blobs/cd/cdef");
+  Link("1/store", "../hub/blobs");
+  Link("1/private", "../hub/blobs/private/cdef");
+  Link("1/other", "../other/blobs/cd/cdef");
+  ExpectRefused(ModelReading("weights"), "outside the model's folder");
+
+  fs::rename(Prepare("1/model.onnx"), Prepare("hub/blobs/ab/abcd"));
+  Link("1/model.onnx", "../hub/blobs/ab/abcd");
+  ExpectLoads();
+  ExpectRefused(ModelReading("../hub/blobs/cd/cdef"), "inside the model's folder");
+  ExpectRefused(ModelReading("cdef"), "No such file");
+  for (const char* location : {"store/cd/cdef", "private", "other"}) {
+    ExpectRefused(ModelReading(location), "outside the model's folder");
+  }
+}
+
+TEST_F(ExternalDataTest, FilesAreReportedEvenIfTheImportFails) {
+  Write("1/model.onnx", Model({{"location", "absent"}}, {{"location", "../outside"}}));
+  std::set<std::string> names;
+  const auto note = [&](const fs::path& path) {
+    names.insert(path.filename());
+    return absl::OkStatus();
+  };
+  EXPECT_FALSE(ImportOnnxModel(Prepare("1/model.onnx"), {.before_reading = note}).ok());
+  EXPECT_EQ(names, (std::set<std::string>{"absent", "model.onnx"}));
 }
 
 TEST_F(ExternalDataTest, CannotLeaveTheFolder) {

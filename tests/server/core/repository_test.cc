@@ -23,18 +23,18 @@ struct FakeStore : ModelStore {
     return std::vector<std::string>{"m"};
   }
   absl::StatusOr<ModelConfig> ReadConfig(const std::string&) override { return config; }
-  absl::StatusOr<Fingerprints> ListVersions(const std::string&, const ModelConfig&) override {
-    Fingerprints fingerprints;
+  absl::StatusOr<StoredVersions> ListVersions(const std::string&, const ModelConfig&) override {
+    StoredVersions fingerprints;
     for (const auto& [version, amount] : files) fingerprints[version] = absl::StrCat(amount);
     return fingerprints;
   }
-  absl::StatusOr<Graph> ReadGraph(const std::string&, int64_t version,
-                                  const ModelConfig&) override {
+  absl::StatusOr<StoredModel> ReadModel(const std::string&, int64_t version,
+                                        const ModelConfig&) override {
     ++reads;
     const int amount = files.at(version);
     if (while_reading) std::exchange(while_reading, nullptr)();
     if (amount == kCorrupt) return Invalid("corrupt");
-    return testing::Adder(amount);
+    return StoredModel{testing::Adder(amount)};
   }
 
   ModelConfig config;

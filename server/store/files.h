@@ -1,0 +1,27 @@
+// Questions about the file system that throw nothing. Links are followed.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace octavo {
+
+bool IsFile(const std::filesystem::path& path);
+bool IsFolder(const std::filesystem::path& path);
+
+// Sorted, and without hidden names, such as the `..data` of a ConfigMap or rsync's partial files.
+absl::StatusOr<std::vector<std::string>> ListFolder(const std::filesystem::path& folder);
+
+struct FileState {
+  // Changes whenever the file does. Empty unless it is a regular file.
+  std::string fingerprint;
+  uint64_t bytes = 0;
+};
+
+FileState StateOf(const std::filesystem::path& path);
+
+}  // namespace octavo
