@@ -41,9 +41,7 @@ absl::Status CheckBackend(const inference::ModelConfig& parsed, ModelConfig& con
 absl::Status CheckScheduling(const inference::ModelConfig& parsed, ModelConfig& config) {
   constexpr std::string_view kSendState = "have the client send the state as ordinary inputs";
   const inference::ModelSequenceBatching& sequences = parsed.sequence_batching();
-  absl::Status status =
-      RefuseIf(parsed.has_ensemble_scheduling(), "ensemble_scheduling",
-               "call the ensemble's models in turn, or merge them into one ONNX file");
+  absl::Status status;
   status.Update(
       RefuseIf(!sequences.control_input().empty(), "sequence_batching.control_input", kSendState));
   status.Update(RefuseIf(!sequences.state().empty(), "sequence_batching.state", kSendState));
@@ -146,8 +144,11 @@ absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text, std::string
   ModelConfig config{.ignored = std::move(fields.ignored), .unknown = std::move(fields.unknown)};
   if (!parsed.name().empty() && parsed.name() != model) config.ignored.emplace("name");
   // First, since an ensemble also has a platform of its own.
-  ABSL_RETURN_IF_ERROR(CheckScheduling(parsed, config));
+  ABSL_RETURN_IF_ERROR(
+      RefuseIf(parsed.has_ensemble_scheduling(), "ensemble_scheduling",
+               "call the ensemble's models in turn, or merge them into one ONNX file"));
   ABSL_RETURN_IF_ERROR(CheckBackend(parsed, config));
+  ABSL_RETURN_IF_ERROR(CheckScheduling(parsed, config));
   ABSL_RETURN_IF_ERROR(CheckAgents(parsed.model_repository_agents(), config));
   ABSL_RETURN_IF_ERROR(ReadVersionPolicy(parsed.version_policy(), config));
   ABSL_RETURN_IF_ERROR(ReadBatching(parsed, config));

@@ -10,13 +10,14 @@ from test_repository import QUICK, added, index, logged
 from test_tools import succeed
 
 ENSEMBLE = 'platform: "ensemble" ensemble_scheduling { step [{ model_name: "good" }] }'
+DECOUPLED = 'backend: "python" model_transaction_policy { decoupled: true }'
 # The files, or folders if they end in a slash; any config; the version; the cause and the step.
 CASES = {
     "lite": ("1/model.tflite", None, "1", "1/model.tflite is a TensorFlow Lite", "--tflite"),
     "saved": ("3/saved_model.pb 3/variables/", None, "3", "SavedModel", "--saved-model"),
     "triton_saved": ("1/model.savedmodel/saved_model.pb", None, "1", "SavedModel", "tf2onnx"),
     "python": ("1/model.py", None, "1", "Python backend", "to the client"),
-    "backend": ("1/model.py", 'backend: "python"', "1", "backend 'python'", "to ONNX"),
+    "backend": ("1/model.py", DECOUPLED, "1", "backend 'python'", "to ONNX"),
     "hub": ("config.json model.safetensors", None, "", "model.safetensors is", "optimum-cli"),
     "misnamed": ("1/net.onnx", None, "1", "there is 1/net.onnx", "default_model_filename"),
     "capitals": ("1/Model.ONNX", None, "1", "there is 1/Model.ONNX", "move it"),
