@@ -1,6 +1,7 @@
 """Small models with their right answers, and a verdict on what the server makes of each."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +28,15 @@ class Case:
 
     @property
     def operators(self) -> set[str]:
-        return {qualified(node.domain, node.op_type) for node in self.model.graph.node}
+        return {qualified(node.domain, node.op_type) for node in all_nodes(self.model.graph)}
+
+
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Those of subgraphs too."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
 
 
 def qualified(domain: str, operator: str) -> str:
@@ -70,9 +79,9 @@ def refusal(server: Server, case: Case) -> str | None:
         outputs = server.infer(case.name, case.inputs)
     except InferenceServerException as error:
         reason = str(error.message())
-        parts = [node.op_type for node in case.model.graph.node] + ["input '", "output '"]
+        parts = [node.op_type for node in all_nodes(case.model.graph)] + ["input '", "output '"]
         assert any(part in reason for part in parts), reason
-        assert re.search(r"supported|must be known|decide a shape", reason), reason
+        assert "supported" in reason, reason
         return reason
     assert outputs.keys() == case.expected.keys()
     for name, expected in case.expected.items():

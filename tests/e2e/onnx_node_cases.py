@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from harness import Tensors
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnx_cases import Case, claimed_operators, onnxruntime_outputs
 
 OPSETS = range(7, 26)
@@ -25,24 +25,48 @@ WRONG_IN_ONNX = {
 NEGATIVE_ONE_HOT = "test_onehot_negative_indices"
 
 
-def read_tensors(folder: Path, kind: str, ports: list[onnx.ValueInfoProto]) -> Tensors:
-    """Leaves out sequences and optionals, whose models must be refused anyway."""
-    return {
-        port.name: numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{index}.pb"))
-        for index, port in enumerate(ports)
-        if port.type.HasField("tensor_type")
-    }
+def read_tensors(model: onnx.ModelProto, folder: Path, kind: str) -> Tensors:
+    """The protocol has no sequences, so such a port becomes a tensor for each item, and an output
+    also gives its length. Leaves out optionals, whose models must be refused anyway."""
+    graph = model.graph
+    ports = graph.input if kind == "input" else graph.output
+    tensors = {}
+    constants = {tensor.name for tensor in graph.initializer}
+    for index, port in enumerate([port for port in ports if port.name not in constants]):
+        path = folder / f"{kind}_{index}.pb"
+        if port.type.HasField("tensor_type"):
+            tensors[port.name] = numpy_helper.to_array(onnx.load_tensor(path))
+        if not port.type.HasField("sequence_type"):
+            continue
+        sequence = numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+        items = {f"{port.name}_{i}": item for i, item in enumerate(sequence)}
+        if kind == "input":
+            source = "SequenceConstruct" if items else "SequenceEmpty"
+            graph.node.insert(0, helper.make_node(source, list(items), [port.name]))
+        else:
+            for i, name in enumerate(items):
+                graph.initializer.append(numpy_helper.from_array(np.array(i), f"{name}_at"))
+                graph.node.append(helper.make_node("SequenceAt", [port.name, f"{name}_at"], [name]))
+            graph.node.append(helper.make_node("SequenceLength", [port.name], [f"{port.name}_n"]))
+            items[f"{port.name}_n"] = np.array(len(sequence))
+        ports.remove(port)
+        for name, item in items.items():
+            code = helper.np_dtype_to_tensor_dtype(item.dtype)
+            ports.append(helper.make_tensor_value_info(name, code, item.shape))
+        tensors |= items
+    return tensors
 
 
 def backend_cases() -> Iterator[Case]:
-    """Every case that uses claimed operators only."""
+    """Every node test and small model that uses claimed operators only."""
     claimed = claimed_operators().keys()
-    for folder in sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir()):
+    root = Path(onnx.__file__).parent / "backend/test/data"
+    for folder in sorted([*(root / "node").iterdir(), *(root / "simple").iterdir()]):
         case = Case(folder.name, onnx.load(folder / "model.onnx"), {}, {})
         if case.operators <= claimed:
             data = folder / "test_data_set_0"
-            case.inputs = read_tensors(data, "input", list(case.model.graph.input))
-            case.expected = read_tensors(data, "output", list(case.model.graph.output))
+            case.inputs = read_tensors(case.model, data, "input")
+            case.expected = read_tensors(case.model, data, "output")
             if case.name in WRONG_IN_ONNX:
                 case.expected = onnxruntime_outputs(case.model, case.inputs)
             yield case

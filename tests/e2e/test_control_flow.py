@@ -44,10 +44,10 @@ def scan(input_axis, output_axis, backwards, prepends):
     )
 
 
-def suppression(centred, threshold):
+def suppression(centred, least):
     return model(
         f"""boxes = Unsqueeze(x, first)  columns = Transpose(x)  scores = Unsqueeze(columns, first)
-        y = NonMaxSuppression<center_point_box = {centred}>(boxes, scores, more, overlap {threshold})
+        y = NonMaxSuppression<center_point_box = {centred}>(boxes, scores, more, overlap {least})
         """,
         "int64[] y",
         ", float[1] overlap = {0.25}",
@@ -68,10 +68,10 @@ MODELS = {
     "top_k": model("y, i = TopK(x, more)", "float[] y, int64[] i"),
     "pad": model("pads = Concat<axis = 0>(ns, first, second, more)  y = Pad(x, pads, total)"),
     "resize_sizes": model(
-        """sizes = Max(more, least)
+        """sizes = Where(positive, wide, tall)
         y = Resize<nearest_mode = "floor", coordinate_transformation_mode = "asymmetric">(
             x, "", "", sizes)""",
-        constants=", int64[2] least = {1,8}",
+        constants=", int64[2] wide = {1,8}, int64[2] tall = {6,2}",
     ),
     "resize_scales": model(
         """both = Concat<axis = 0>(second, more)  scales = Cast<to = 1>(both)

@@ -56,7 +56,7 @@ def convolution(draw):
 def pool(draw):
     operator, rank = draw.pick("MaxPool", "AveragePool"), draw.pick(1, 2, 2, 3)
     attributes = window(draw, rank)
-    if "pads" in attributes:
+    if "pads" in attributes or attributes["auto_pad"] == "VALID":
         attributes["ceil_mode"] = draw.pick(0, 1)
     if operator == "AveragePool":
         attributes["count_include_pad"] = draw.pick(0, 1)
@@ -80,6 +80,31 @@ def resize(draw):
     return "Resize", attributes, x, None, np.float32([1, 1, *scales])
 
 
+def grid_sample(draw):
+    rank = draw.pick(2, 2, 3)
+    attributes = {
+        "mode": draw.pick("nearest", "linear", *["cubic"] * (rank == 2)),
+        "padding_mode": draw.pick("zeros", "border", "reflection"),
+        "align_corners": draw.pick(0, 1),
+    }
+    x = image(draw, draw.pick(1, 5), rank)
+    return "GridSample", attributes, x, draw.floats(len(x), *draw.ints(1, 9, rank), rank) * 1.5
+
+
+def roi_align(draw):
+    attributes = {
+        "coordinate_transformation_mode": draw.pick("half_pixel", "output_half_pixel"),
+        "output_height": draw.pick(1, 7),
+        "output_width": draw.pick(2, 5),
+        "sampling_ratio": draw.pick(0, 0, 1, 3),
+        "spatial_scale": draw.pick(1.0, 0.25),
+    }
+    x = image(draw, draw.pick(1, 19), 2)
+    corners = draw.floats(6, 2) * 15 + 10
+    regions = np.hstack([corners, corners + np.abs(draw.floats(6, 2)) * 15])
+    return "RoiAlign", attributes, x, regions, np.int64(draw.ints(0, len(x) - 1, 6))
+
+
 def normalization(draw):
     x = image(draw, 24, 2)
     channel, column = np.abs(draw.floats(24)) + 0.1, draw.floats(x.shape[-1])
@@ -99,11 +124,13 @@ def single_node(operator, attributes, operands):
     constants = {name: value for name, value in zip(names, operands, strict=True) if name}
     nodes = [node(operator, ["x", *names], ["y"], **attributes)]
     model = graphs.model(nodes, [tensor("x", FLOAT, None)], [tensor("y", FLOAT, None)], **constants)
-    model.opset_import[0].version, model.ir_version = 19, 9
+    model.opset_import[0].version, model.ir_version = 20, 9
     return model
 
 
-@pytest.mark.parametrize("make_case", [convolution, pool, resize, normalization])
+@pytest.mark.parametrize(
+    "make_case", [convolution, pool, resize, grid_sample, roi_align, normalization]
+)
 def test_agrees_with_onnxruntime(make_case, serve, tmp_path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1

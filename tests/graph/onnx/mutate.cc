@@ -167,8 +167,10 @@ std::string Mutate(onnx::ModelProto model, Random& random) {
 absl::Status LoadAndRun(const std::string& bytes, Random& random) {
   ABSL_ASSIGN_OR_RETURN(Graph graph, ImportOnnxBytes(bytes));
   constexpr size_t kLimit = 1 << 20;
-  const ProgramOptions options{
-      .fuse = !random.OneIn(4), .max_output_bytes = kLimit, .max_arena_bytes = kLimit};
+  const ProgramOptions options{.fuse = !random.OneIn(4),
+                               .max_output_bytes = kLimit,
+                               .max_arena_bytes = kLimit,
+                               .max_loop_iterations = 100};
   ABSL_ASSIGN_OR_RETURN(const auto program, Program::Create(std::move(graph), options));
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> inputs, program->SampleInputs());
   for (Tensor& input : inputs) {

@@ -141,6 +141,41 @@ constexpr std::string_view kDynamic = R"(
       y = Add(scaled, bias)
     })";
 
+constexpr std::string_view kSampling = R"(
+    g (float[2,2,3,4] x, float[2,3,2,2] grid, float[2,4] regions) => (float[] y)
+    <int64[2] images = {1,0}> {
+      warped = GridSample<mode = "cubic", padding_mode = "reflection", align_corners = 1>(x, grid)
+      again = GridSample(warped, grid)
+      y = RoiAlign<output_height = 2, output_width = 3, spatial_scale = 2.0>(again, regions, images)
+    })";
+
+constexpr std::string_view kControlFlow = R"(
+    g (float[1,3,4] x) => (float[] y, float[] z, int64[] found)
+    <int64 two = {2}, float half = {0.5}, bool[3] keep = {1,0,1}, int64[2] parts = {1,3}> {
+      scores = Transpose<perm = [0,2,1]>(x)
+      kept = NonMaxSuppression<center_point_box = 1>(x, scores, two, half, half)
+      values, firsts = Unique<axis = 0, sorted = 0>(kept)
+      found = NonZero(values)
+      rows = Compress<axis = 1>(x, keep)
+      pieces = SplitToSequence<axis = 2>(rows, parts)
+      grown, z = Loop<body = b (int64 i, bool go, seq(float) s)
+                          => (bool go, seq(float) t, float[] out) {
+        item = SequenceAt(s, i)
+        t = SequenceInsert(s, item)
+        top = ReduceMax(item)
+        large = Greater(top, half)
+        out = If<then_branch = p () => (float[] a) { a = Neg(x) },
+                 else_branch = q () => (float[] x) {}>(large)
+      }>(two, "", pieces)
+      fewer = SequenceErase(grown, two)
+      joined = ConcatFromSequence<axis = -1>(fewer)
+      last, y = Scan<num_scan_inputs = 1, scan_input_axes = [2], scan_output_directions = [1],
+                     body = c (float[] s, float[] v) => (float[] t, float[] t) {
+        t = local.Plus(s, v)
+      }>(half, joined)
+    }
+    <domain: "local", opset_import: ["" : 23]> Plus (a, b) => (c) { c = Add(a, b) })";
+
 // Counts memory that was reserved and never touched, too.
 int64_t PeakAddressSpaceKib() {
   std::ifstream status("/proc/self/status");
@@ -177,13 +212,15 @@ void ExpectSurvivesMutation(std::string_view graph) {
   EXPECT_LT(answered, kMutants * 9 / 10);
 }
 
-TEST(Mutation, AHugeStrideCroppedToATinyOutputIsRefused) {
+TEST(Mutation, AHugeStrideCroppedToATinyOutputCostsNothing) {
   const auto graph = Import(ParseModel(R"(
       g (float[1,1,2] x) => (float[] y) <float[1,1,1] w = {1}> {
         y = ConvTranspose<strides = [1073741823], output_shape = [4]>(x, w)
       })"));
-  EXPECT_TRUE(Fails(RunImported(graph, {Tensor::Of<float>({1, 1, 2}, {1, 2})}),
-                    absl::StatusCode::kUnimplemented, "strides [1073741823]"));
+  const auto y = RunImported(graph, {Tensor::Of<float>({1, 1, 2}, {1, 2})});
+  ASSERT_OK(y);
+  // The crop lies in the gap between the two inputs.
+  EXPECT_EQ(*y, Tensor::Of<float>({1, 1, 4}, {0, 0, 0, 0}));
 }
 
 TEST(Mutation, FloatCnn) { ExpectSurvivesMutation(kFloatCnn); }
@@ -192,6 +229,8 @@ TEST(Mutation, Indexing) { ExpectSurvivesMutation(kIndexing); }
 TEST(Mutation, Qdq) { ExpectSurvivesMutation(kQdq); }
 TEST(Mutation, QOperator) { ExpectSurvivesMutation(kQOperator); }
 TEST(Mutation, Dynamic) { ExpectSurvivesMutation(kDynamic); }
+TEST(Mutation, Sampling) { ExpectSurvivesMutation(kSampling); }
+TEST(Mutation, ControlFlow) { ExpectSurvivesMutation(kControlFlow); }
 
 }  // namespace
 }  // namespace octavo::testing
