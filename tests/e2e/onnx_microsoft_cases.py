@@ -24,7 +24,7 @@ def make_case(operator: str, name: str, inputs: list[Any], **attributes: Any) ->
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(MICROSOFT, 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
-    # onnxruntime's quantized kernels round differently from their definitions, by up to one step.
+    # These scales put many results halfway between two steps, where float32 may go either way.
     expected = onnxruntime_outputs(model, given)
     return Case(f"microsoft_{operator}_{name}", model, given, expected, atol=1e-6, steps=1)
 

@@ -189,6 +189,12 @@ MODELS = {
         ),
         ", ".join(f"float[] {result}" for result in "abcdef"),
     ),
+    "unbind_as_pytorch_writes_it": model(
+        """columns = SplitToSequence<axis = 1, keepdims = 0>(x, one)  y = SequenceAt(columns, n)
+        listed = SplitToSequence<axis = 1, keepdims = 0>(x, ones)  z = SequenceAt(listed, n)""",
+        "float[] y, float[] z",
+        ", int64[4] ones = {1,1,1,1}",
+    ),
     "split_by_data": model(
         """size = Add(n, one)  even = SplitToSequence<axis = -1>(x, size)
         rest = Sub(four, ns)  sizes = Concat<axis = 0>(ns, rest)

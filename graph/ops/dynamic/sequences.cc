@@ -83,11 +83,12 @@ absl::StatusOr<std::span<int64_t>> PartSizes(const Tensor& split, int64_t total,
 absl::StatusOr<Sequence> SplitIntoItems(DynamicCall& call, int64_t stated_axis, bool keeps_axis) {
   ABSL_ASSIGN_OR_RETURN(const Tensor input, call.TakeTensor(0, "input"));
   ABSL_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(stated_axis, input.shape().size()));
-  keeps_axis |= call.has(1);
   ABSL_ASSIGN_OR_RETURN(const Tensor split,
                         call.has(1) ? call.TakeTensor(1, "split") : call.MakeScalar(int64_t{1}));
   ABSL_ASSIGN_OR_RETURN(const std::span<int64_t> sizes,
                         PartSizes(split, input.shape()[axis], call));
+  // The specification ignores keepdims once 'split' is given, but PyTorch's unbind gives a 1.
+  keeps_axis |= !split.shape().empty() || split.ToInts().front() != 1;
   Sequence parts(input.type());
   int64_t first = 0;
   for (const int64_t size : sizes) {
