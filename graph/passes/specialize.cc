@@ -70,7 +70,8 @@ class Specializer {
     const std::vector<ValueId> named = node.outputs;
     ABSL_RETURN_IF_ERROR(InferNode(graph_, node));
     const OpTraits traits = node.op->traits();
-    bool varies = traits.reads_shape_only;
+    // An empty result, such as the one that gives CastLike its type, has nothing that could vary.
+    bool varies = traits.reads_shape_only && graph_.info(node.outputs.front()).count() > 0;
     Operands operands = graph_.OperandsOf(node);
     for (size_t i = 0; i < operands.size() && !traits.reads_shape_only; ++i) {
       if (!operands[i].present) continue;
