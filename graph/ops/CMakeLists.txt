@@ -1,2 +1,2 @@
-octavo_library(octavo_graph_ops octavo_graph octavo_kernels_onednn
+octavo_library(octavo_graph_ops octavo_graph octavo_kernels_product
   SUBFOLDERS dynamic microsoft tensorflow)

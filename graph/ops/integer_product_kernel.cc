@@ -1,27 +1,31 @@
-// Binds an IntegerProductOp's operands to onednn::IntegerProduct.
+// Binds an IntegerProductOp's operands to kernels/product.
 
 #include <algorithm>
 #include <array>
 #include <memory>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "graph/ops/integer_product.h"
 #include "graph/ops/matmul_shape.h"
 #include "graph/ops/operands.h"
 #include "graph/weight_cache.h"
 #include "kernels/cpu/transpose.h"
-#include "kernels/onednn/integer_product.h"
-#include "kernels/parallel.h"
+#include "kernels/product/integer_product.h"
 
 namespace octavo {
 namespace {
 
 using enum IntegerProductOp::Input;
-using onednn::PackedWeights;
+using product::PackedWeights;
+using product::SetUp;
 using WeightStack = std::vector<std::unique_ptr<const PackedWeights>>;
 
-// Weights that arrive with the request must serve this many positions to repay oneDNN's packing.
+// What weights that arrive with the request must serve to repay a kernel's set-up.
 constexpr int64_t kPositionsToRepayPacking = 1024;
+constexpr double kProductsToRepayCode = 1 << 30;
+// Each matrix of a stack would get code of its own.
+constexpr int64_t kMaxMatricesWithCode = 16;
 
 // One convolution, or a stack of matrix products.
 struct Geometry {
@@ -68,15 +72,22 @@ struct PackedStack {
   std::array<std::array<int64_t, 3>, 3> window;
   bool has_rows;
   int64_t matrices;
+  product::KernelChoice choice;
 
   bool operator==(const PackedStack&) const = default;
 
-  static PackedStack For(const Geometry& geometry, Tensor weights, Tensor zero_points) {
+  static PackedStack For(const Geometry& geometry, Tensor weights, Tensor zero_points,
+                         const product::KernelChoice& choice) {
     const ProductShape& shape = geometry.shape;
-    PackedStack stack{std::move(weights),  std::move(zero_points),
-                      shape.groups,        shape.group_inputs,
-                      shape.group_outputs, {},
-                      geometry.has_rows,   ElementCount(geometry.stack.right_stack)};
+    PackedStack stack{std::move(weights),
+                      std::move(zero_points),
+                      shape.groups,
+                      shape.group_inputs,
+                      shape.group_outputs,
+                      {},
+                      geometry.has_rows,
+                      ElementCount(geometry.stack.right_stack),
+                      choice};
     for (size_t i = 0; i < 3; ++i) {
       const WindowAxis& axis = shape.window.axes[i];
       stack.window[i] = {axis.kernel, axis.stride, axis.dilation};
@@ -104,8 +115,8 @@ struct PackedStack {
         Tensor::View({zero_points.type(), {count}},
                      zero_points.data() + first * ElementSize(zero_points.type()))
             .ToInts();
-    return std::make_unique<PackedWeights>(shape, std::move(rows),
-                                           std::vector<int32_t>(zeros.begin(), zeros.end()));
+    return std::make_unique<PackedWeights>(
+        shape, std::move(rows), std::vector<int32_t>(zeros.begin(), zeros.end()), choice);
   }
 
   absl::StatusOr<WeightStack> Make() const {
@@ -115,68 +126,95 @@ struct PackedStack {
   }
 };
 
+bool HasConstantWeights(const Operands& inputs) {
+  return inputs[kWeights].constant != nullptr &&
+         (!inputs[kWeightZeroPoint].present || inputs[kWeightZeroPoint].constant != nullptr);
+}
+
+SetUp RepaidByOneUse(const ProductShape& shape) {
+  if (shape.positions() < kPositionsToRepayPacking) return SetUp::kQuickPacking;
+  const double products = 1.0 * shape.positions() * shape.depth() * shape.channels();
+  return products < kProductsToRepayCode ? SetUp::kPacking : SetUp::kCodeGeneration;
+}
+
+// What a node's kernels share, whatever their sizes.
+struct SharedProduct {
+  Epilogue epilogue;
+  const product::SumKernel* forced;
+  // The rest is empty if the weights come with each request.
+  std::shared_ptr<const WeightStack> weights;
+  // What the first size got.
+  const product::SumKernel* first_kernel = nullptr;
+  product::Description first_description;
+
+  static absl::StatusOr<std::shared_ptr<const SharedProduct>> Make(const Epilogue& epilogue,
+                                                                   const Geometry& geometry,
+                                                                   const CompileArgs& args) {
+    SharedProduct shared{epilogue, args.weights->forced_kernel()};
+    if (HasConstantWeights(args.inputs)) {
+      const Operand& zero_points = args.inputs[kWeightZeroPoint];
+      const bool are_few = ElementCount(geometry.stack.right_stack) <= kMaxMatricesWithCode;
+      ABSL_ASSIGN_OR_RETURN(
+          shared.weights,
+          args.weights->Get(PackedStack::For(
+              geometry, *args.inputs[kWeights].constant,
+              zero_points.present ? *zero_points.constant : Tensor(),
+              {shared.forced, are_few ? SetUp::kCodeGeneration : SetUp::kPacking})));
+      for (const auto& matrix : *shared.weights) {
+        ABSL_ASSIGN_OR_RETURN(shared.first_description, product::Prepare(*matrix, geometry.shape));
+      }
+      ABSL_ASSIGN_OR_RETURN(shared.first_kernel,
+                            product::ChooseKernel(*shared.weights->back(), geometry.shape));
+    }
+    return std::make_shared<const SharedProduct>(std::move(shared));
+  }
+};
+
 class ProductKernel final : public MergingKernel {
  public:
-  ProductKernel(const Geometry& geometry, const Epilogue& epilogue, const Operands& inputs)
-      : geometry_(geometry),
-        residual_size_(inputs[kResidual].present ? ElementSize(epilogue.residual.type) : 0),
-        output_size_(ElementSize(epilogue.output.type)),
-        product_(
-            geometry.shape, epilogue,
-            HasConstantWeights(inputs) || geometry.shape.positions() >= kPositionsToRepayPacking
-                ? onednn::SumMethod::kFastest
-                : onednn::SumMethod::kInt16) {
-    for (size_t i = 0; i < kInputCount; ++i) {
-      slots_[i] = {inputs[i].type, inputs[i].count(),
-                   inputs[i].present && inputs[i].constant == nullptr};
+  ProductKernel(Geometry geometry, std::shared_ptr<const SharedProduct> shared,
+                const Operands& inputs)
+      : geometry_(std::move(geometry)),
+        shared_(std::move(shared)),
+        residual_size_(inputs[kResidual].present ? ElementSize(shared_->epilogue.residual.type)
+                                                 : 0),
+        output_size_(ElementSize(shared_->epilogue.output.type)) {
+    for (size_t i = 0; i < kInputCount; ++i) slots_[i] = {inputs[i].type, inputs[i].count()};
+  }
+
+  // Also packs constant weights for this size's kernel, if no earlier size has.
+  absl::StatusOr<product::Description> Choose() const {
+    if (shared_->weights == nullptr) {
+      return product::DescribeLikelyKernel(geometry_.shape, ChoiceForOneUse());
     }
+    const PackedWeights& weights = *shared_->weights->back();
+    ABSL_ASSIGN_OR_RETURN(const product::SumKernel* kernel,
+                          product::ChooseKernel(weights, geometry_.shape));
+    return kernel == shared_->first_kernel ? shared_->first_description
+                                           : product::Describe(*kernel, weights.rows());
   }
 
-  // Packs constant weights, or finds them in `cache`.
-  absl::StatusOr<onednn::SumDescription> Prepare(const Operands& inputs, WeightCache& cache) {
-    if (!HasConstantWeights(inputs)) return product_.Prepare(nullptr);
-    const Tensor& weights = *inputs[kWeights].constant;
-    const Tensor zero_points =
-        inputs[kWeightZeroPoint].present ? *inputs[kWeightZeroPoint].constant : Tensor();
-    ABSL_ASSIGN_OR_RETURN(weights_, cache.Get(PackedStack::For(geometry_, weights, zero_points)));
-    return product_.Prepare(weights_->front().get());
-  }
-
-  // Requests can be further batch entries if only their own data differs, and differs in all.
+  // All but the weights may differ between requests.
   bool MergesRequests() const {
-    const auto is_shared = [&](int input) { return !slots_[input].varies; };
-    const auto follows_entries = [&](int input) {
-      return slots_[input].varies || slots_[input].count <= 1;
-    };
-    return geometry_.stack.stack.empty() && slots_[kInput].varies &&
-           std::ranges::all_of(std::array{kWeights, kWeightZeroPoint, kIntegerBias, kScale, kBias},
-                               is_shared) &&
-           follows_entries(kInputZeroPoint) && follows_entries(kInputScale) &&
-           (residual_size_ == 0 || slots_[kResidual].varies);
+    return shared_->weights != nullptr && geometry_.stack.stack.empty();
   }
 
-  const void* key() const override { return weights_.get(); }
+  const void* key() const override { return shared_->weights.get(); }
 
   absl::Status RunTogether(std::span<const Part> parts) const override {
+    absl::InlinedVector<product::Part, 32> products;
     for (const Part& part : parts) {
-      ABSL_RETURN_IF_ERROR(static_cast<const ProductKernel*>(part.kernel)->Run(part.args));
+      products.push_back(static_cast<const ProductKernel*>(part.kernel)->Bind(part.args, 0));
     }
-    return absl::OkStatus();
+    return product::Run(*shared_->weights->front(), products, *parts.front().args.workspace);
   }
 
   absl::Status Run(const RunArgs& run) const {
     const int64_t count = ElementCount(geometry_.stack.stack);
-    if (count == 1) return RunOne(run, 0);
-    std::vector<absl::Status> statuses(count);
-    ParallelFor(count, 1, [&](int64_t begin, int64_t end) {
-      try {
-        for (int64_t i = begin; i < end; ++i) statuses[i] = RunOne(run, i);
-      } catch (const std::bad_alloc&) {
-        statuses[begin] = absl::ResourceExhaustedError("out of memory");
-      }
+    return run.workspace->ParallelFor(count, 1, [&](int64_t begin, int64_t end) -> absl::Status {
+      for (int64_t i = begin; i < end; ++i) ABSL_RETURN_IF_ERROR(RunOne(run, i));
+      return absl::OkStatus();
     });
-    const auto failed = std::ranges::find(statuses, false, &absl::Status::ok);
-    return failed == statuses.end() ? absl::OkStatus() : *failed;
   }
 
  private:
@@ -184,12 +222,10 @@ class ProductKernel final : public MergingKernel {
     DataType type;
     // 0 if omitted.
     int64_t count;
-    bool varies;
   };
 
-  static bool HasConstantWeights(const Operands& inputs) {
-    return inputs[kWeights].constant != nullptr &&
-           (!inputs[kWeightZeroPoint].present || inputs[kWeightZeroPoint].constant != nullptr);
+  product::KernelChoice ChoiceForOneUse() const {
+    return {shared_->forced, RepaidByOneUse(geometry_.shape)};
   }
 
   Tensor Flat(const RunArgs& run, int input) const {
@@ -204,7 +240,8 @@ class ProductKernel final : public MergingKernel {
     return std::span(run.input<T>(input) + (slot.count > size ? matrix * size : 0), count);
   }
 
-  absl::Status RunOne(const RunArgs& run, int64_t index) const {
+  // Product number `index` of the stack.
+  product::Part Bind(const RunArgs& run, int64_t index) const {
     const ProductShape& shape = geometry_.shape;
     const int64_t left = geometry_.stack.MatrixIndex(geometry_.stack.left_stack, index);
     const int64_t right = geometry_.stack.MatrixIndex(geometry_.stack.right_stack, index);
@@ -218,29 +255,38 @@ class ProductKernel final : public MergingKernel {
         .scales = Parameter<float>(run, kScale, right, shape.channels()),
         .bias = Parameter<float>(run, kBias, right, shape.channels()),
         .residual = run.input(kResidual) + first * residual_size_,
-        .output = run.output() + first * output_size_};
-    if (weights_ != nullptr) return product_.Run(*(*weights_)[right], operands);
-    return product_.Run(
-        *PackedStack::For(geometry_, Flat(run, kWeights), Flat(run, kWeightZeroPoint)).Pack(right),
-        operands);
+        .output = run.output() + first * output_size_,
+        .stop = run.stop};
+    return {&shape, &shared_->epilogue, operands};
+  }
+
+  absl::Status RunOne(const RunArgs& run, int64_t index) const {
+    const product::Part part = Bind(run, index);
+    const int64_t right = geometry_.stack.MatrixIndex(geometry_.stack.right_stack, index);
+    if (shared_->weights != nullptr) {
+      return product::Run(*(*shared_->weights)[right], {&part, 1}, *run.workspace);
+    }
+    const PackedStack stack = PackedStack::For(geometry_, Flat(run, kWeights),
+                                               Flat(run, kWeightZeroPoint), ChoiceForOneUse());
+    return product::Run(*stack.Pack(right), {&part, 1}, *run.workspace);
   }
 
   Geometry geometry_;
+  std::shared_ptr<const SharedProduct> shared_;
   size_t residual_size_;
   size_t output_size_;
   std::array<Slot, kInputCount> slots_;
-  onednn::IntegerProduct product_;
-  // Null if they come with each request.
-  std::shared_ptr<const WeightStack> weights_;
 };
 
 }  // namespace
 
 absl::StatusOr<Kernel> IntegerProductOp::Compile(const CompileArgs& args) const {
-  ABSL_ASSIGN_OR_RETURN(const Geometry geometry, ResolveGeometry(*this, args));
-  const auto kernel = std::make_shared<ProductKernel>(geometry, epilogue_, args.inputs);
-  ABSL_ASSIGN_OR_RETURN(onednn::SumDescription description,
-                        kernel->Prepare(args.inputs, *args.weights));
+  ABSL_ASSIGN_OR_RETURN(Geometry geometry, ResolveGeometry(*this, args));
+  const auto make_shared_part = [&] { return SharedProduct::Make(epilogue_, geometry, args); };
+  ABSL_ASSIGN_OR_RETURN(auto shared, args.Once<SharedProduct>(make_shared_part));
+  const auto kernel =
+      std::make_shared<ProductKernel>(std::move(geometry), std::move(shared), args.inputs);
+  ABSL_ASSIGN_OR_RETURN(product::Description description, kernel->Choose());
   return Kernel{.run = [kernel](const RunArgs& run) { return kernel->Run(run); },
                 .implementation = std::move(description.implementation),
                 .exactness = std::move(description.exactness),

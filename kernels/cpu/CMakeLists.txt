@@ -1,4 +1,3 @@
 # The largest of them, which would slow down each change to its group.
 set_source_files_properties(float_tile.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-octavo_highway_library(octavo_kernels_cpu octavo_kernels
-  VNNI depthwise_dots.cc dot_product.cc sparse_row.cc vector_width.cc)
+octavo_highway_library(octavo_kernels_cpu octavo_kernels VNNI vector_width.cc)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/errors.h"
+#include "kernels/stop_pacer.h"
 
 namespace octavo::reference {
 namespace {
@@ -35,14 +36,14 @@ int64_t InputPosition(const Window& window, int64_t output, int64_t tap) {
 }
 
 int64_t Sum(const ProductShape& shape, const ProductWeights& weights,
-            const ProductOperands& operands, int64_t position, int64_t channel) {
+            const ProductOperands& operands, int64_t position, int64_t channel, StopPacer& pacer) {
   const Window& window = shape.window;
   const int64_t entry = position / window.output_positions();
   const auto zero_byte = ValueFor<uint8_t>(operands.input_zero_points, entry, shape.batch, 0);
   const int64_t input_zero = ReadByte(operands.input_type, &zero_byte, 0);
   const int64_t weight_zero = ValueFor(weights.zero_points, channel, shape.channels(), 0);
   int64_t sum = 0;
-  for (int64_t tap = 0; tap < window.taps(); ++tap) {
+  for (int64_t tap = 0; tap < window.taps() && pacer.Allows(shape.group_inputs); ++tap) {
     const int64_t at = InputPosition(window, position % window.output_positions(), tap);
     if (at < 0) continue;
     const int64_t first = (entry * window.input_positions() + at) * shape.input_channels() +
@@ -102,9 +103,11 @@ absl::Status IntegerProduct(const ProductShape& shape, const ProductWeights& wei
   const int64_t channels = shape.channels();
   const bool is_scaled = !operands.scales.empty() && epilogue.integer_stages == nullptr;
   std::vector<int64_t> sums(channels);
+  StopPacer pacer(operands.stop);
   for (int64_t position = 0; position < shape.positions(); ++position) {
     for (int64_t c = 0; c < channels; ++c) {
-      const int64_t products = Sum(shape, weights, operands, position, c);
+      const int64_t products = Sum(shape, weights, operands, position, c, pacer);
+      if (pacer.stopped()) return operands.stop->Check();
       sums[c] = products + ValueFor(operands.integer_bias, c, channels, 0);
       const int64_t bounded = is_scaled ? products : sums[c];
       if (!std::in_range<int32_t>(bounded)) return SumOverflow(bounded, c);

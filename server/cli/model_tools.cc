@@ -3,6 +3,7 @@
 #include <iostream>
 #include <memory>
 
+#include "kernels/product/sum_kernel.h"
 #include "server/cli/command_line.h"
 #include "server/cli/tool_flags.h"
 #include "server/tools/bench.h"
@@ -21,6 +22,20 @@ void AddWorkload(CLI::App& command, WorkloadOptions& options) {
               "Inputs, as .npy or .json; repeatable");
   if (options.makes_up_inputs) AddShapes(command, options.shapes);
   command.add_flag("--unfused", options.unfused, "Run the nodes as the file has them");
+}
+
+CLI::Option* AddKernel(CLI::App& command, WorkloadOptions& options) {
+  std::vector<std::string> names;
+  for (const product::SumKernel* kernel : product::SumKernels()) names.emplace_back(kernel->name);
+  return command
+      .add_option_function<std::string>(
+          "--kernel",
+          [&options](const std::string& name) {
+            options.forced_kernel = product::FindSumKernel(name);
+          },
+          "Use this kernel for every integer product that it can sum")
+      ->type_name("NAME")
+      ->check(CLI::IsMember(names).description(""));
 }
 
 void AddCount(CLI::App& command, const std::string& name, int& value, int most,
@@ -49,6 +64,7 @@ void AddReal(CLI::App& command, const std::string& name, double& value, double m
 CommandAction DefineExplain(CLI::App& command) {
   const auto options = std::make_shared<ExplainOptions>();
   AddWorkload(command, options->workload);
+  AddKernel(command, options->workload);
   command.add_flag("--profile", options->profile, "Run the model and time each step");
   AddCount(command, "--threads", options->threads, kMaxToolThreads,
            "As serve's --threads-per-worker");
@@ -81,9 +97,13 @@ CommandAction DefineBench(CLI::App& command) {
   AddCounts(command, "--batch", options->batches, kMaxBatch,
             "Requests that a worker runs at once; by default 1,16");
   AddReal(command, "--seconds", options->seconds, 3600, "How long to time each combination");
-  command.add_flag(
-      "--uncorrected", options->uncorrected,
-      "Let sums saturate, as other engines do without VNNI, to see what exactness costs");
+  CLI::Option* const kernel = AddKernel(command, options->workload);
+  command
+      .add_flag_callback(
+          "--uncorrected",
+          [options] { options->workload.forced_kernel = &product::UncorrectedOneDnn(); },
+          "Let sums saturate, as other engines do without VNNI, to see what exactness costs")
+      ->excludes(kernel);
   command.add_flag("--json", options->json, "Print JSON");
   return [options] { return Print(Bench(*options)); };
 }

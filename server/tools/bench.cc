@@ -1,7 +1,6 @@
 #include "server/tools/bench.h"
 
 #include "absl/strings/str_format.h"
-#include "kernels/onednn/exact_sums.h"
 #include "kernels/parallel.h"
 #include "server/core/cpu_count.h"
 #include "server/tools/progress.h"
@@ -72,7 +71,6 @@ std::string FormatTimings(const Json& report) {
 
 absl::StatusOr<std::string> Bench(const BenchOptions& options) {
   SetKernelThreads(1);
-  if (options.uncorrected) onednn::TurnOffCorrections();
   ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.workload));
   Json report = StartReport(options.workload, workload);
   report["usable_cpus"] = UsableCpus();

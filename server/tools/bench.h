@@ -20,8 +20,6 @@ struct BenchOptions {
   std::vector<int> batches;
   // For each combination.
   double seconds = 2;
-  // Lets sums saturate, to show what exactness costs.
-  bool uncorrected = false;
   bool json = false;
 };
 

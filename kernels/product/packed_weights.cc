@@ -1,0 +1,112 @@
+#include "kernels/product/packed_weights.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "kernels/product/gather.h"
+
+namespace octavo::product {
+namespace {
+
+bool IsCandidate(const SumKernel& kernel, const ProductShape& form, const WeightRows& rows,
+                 const KernelChoice& choice) {
+  return kernel.suits_cpu(onednn::DetectIsa()) && kernel.can_sum(form, rows) &&
+         kernel.set_up <= choice.max_set_up;
+}
+
+constexpr std::string_view kZeroPointNote = ", zero points by input sums";
+
+bool NeedsInputSums(const SumKernel& kernel, const WeightRows& rows) {
+  return !rows.zero_points.empty() && !kernel.subtracts_zero_points;
+}
+
+}  // namespace
+
+Candidates::Candidates(const ProductShape& form, const WeightRows& rows, const KernelChoice& choice)
+    : form_(form), rows_(rows), forced_(choice.forced) {
+  absl::InlinedVector<const SumKernel*, 8> kernels;
+  if (forced_ != nullptr && forced_->can_sum(form, rows)) kernels.push_back(forced_);
+  for (const SumKernel* kernel : SumKernels()) {
+    if (kernel != forced_ && IsCandidate(*kernel, form, rows, choice)) kernels.push_back(kernel);
+  }
+  list_ = std::vector<Candidate>(kernels.size());
+  for (size_t i = 0; i < kernels.size(); ++i) list_[i].kernel = kernels[i];
+}
+
+const PackedKernel* Candidates::Packed(size_t index) const {
+  const Candidate& candidate = list_[index];
+  std::call_once(candidate.is_packed,
+                 [&] { candidate.packed = candidate.kernel->pack(form_, rows_); });
+  return candidate.packed.get();
+}
+
+size_t Candidates::Choose(const ProductShape& shape) const {
+  for (size_t index = 0;; ++index) {
+    const SumKernel* kernel = list_[index].kernel;
+    if ((kernel == forced_ || kernel->gains(shape, rows_)) && Packed(index) != nullptr) {
+      return index;
+    }
+  }
+}
+
+void Candidates::Sum(size_t chosen, Tile tile) const {
+  for (;; ++chosen) {
+    tile.is_forced = list_[chosen].kernel == forced_;
+    const PackedKernel* packed = Packed(chosen);
+    if (packed != nullptr && packed->Sum(tile)) break;
+  }
+  if (NeedsInputSums(*list_[chosen].kernel, rows_)) {
+    SubtractWeightZeroPoints(tile.shape, tile.input, rows_, tile.sums, tile.workspace);
+  }
+}
+
+size_t Candidates::Usual(size_t chosen) const {
+  for (;; ++chosen) {
+    const SumKernel* kernel = list_[chosen].kernel;
+    if ((kernel == forced_ || !kernel->needs_sparse_data) && Packed(chosen) != nullptr) {
+      return chosen;
+    }
+  }
+}
+
+Description Candidates::Prepare(size_t chosen, const ProductShape& tile) const {
+  for (;; ++chosen) {
+    chosen = Usual(chosen);
+    const SumKernel& kernel = *list_[chosen].kernel;
+    Description description = Describe(kernel, {});
+    if (!Packed(chosen)->Prepare(tile, description)) continue;
+    if (NeedsInputSums(kernel, rows_)) description.exactness += kZeroPointNote;
+    return description;
+  }
+}
+
+PackedWeights::PackedWeights(const ProductShape& shape, Tensor values,
+                             std::span<const int32_t> zero_points, const KernelChoice& choice)
+    : rows_(MakeWeightRows(shape, {values.type(), values.data(), zero_points})),
+      in_place_(shape, rows_, choice),
+      unfolded_(Unfolded(shape), rows_, choice) {
+  if (rows_.rows == values.data<int8_t>()) values_ = std::move(values);
+}
+
+Description Describe(const SumKernel& kernel, const WeightRows& rows) {
+  Description description{std::string(kernel.name), std::string(kernel.exactness)};
+  if (NeedsInputSums(kernel, rows)) description.exactness += kZeroPointNote;
+  return description;
+}
+
+Description DescribeLikelyKernel(const ProductShape& shape, const KernelChoice& choice) {
+  const WeightRows ordinary;
+  if (choice.forced != nullptr && choice.forced->can_sum(shape, ordinary)) {
+    return Describe(*choice.forced, ordinary);
+  }
+  for (const SumKernel* kernel : SumKernels()) {
+    if (IsCandidate(*kernel, shape, ordinary, choice) && !kernel->needs_sparse_data &&
+        kernel->gains(shape, ordinary)) {
+      return Describe(*kernel, ordinary);
+    }
+  }
+  return {};
+}
+
+}  // namespace octavo::product
