@@ -2,7 +2,7 @@
 //
 //   octavo   the whole step: padding, exact sums, bias and requantization
 //   onednn   the bare primitive on a padded input: int32 sums, which saturate without VNNI
-//   int16    the whole step on the kernel that takes data with many outliers
+//   the rest the whole step on each row of the table that this CPU uses and that can sum it
 
 #include <benchmark/benchmark.h>
 
@@ -13,9 +13,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "bench/kernels/peak.h"
-#include "kernels/onednn/integer_product.h"
 #include "kernels/onednn/tile_convolution.h"
 #include "kernels/parallel.h"
+#include "kernels/product/integer_product.h"
 
 namespace octavo {
 namespace {
@@ -43,17 +43,25 @@ Tensor Input(const ProductShape& shape) {
   return Bell(DataType::kUint8, {shape.input_count()}, 42);
 }
 
-void WholeStep(benchmark::State& state, const ProductShape& shape, onednn::SumMethod method) {
-  const onednn::PackedWeights weights(shape, Weights(shape), {});
-  const onednn::IntegerProduct product(shape, {.output = {DataType::kUint8}}, method);
+void WholeStep(benchmark::State& state, const ProductShape& shape,
+               const product::SumKernel* forced) {
+  const product::PackedWeights weights(shape, Weights(shape), {}, {forced});
+  const std::string kernel = product::Prepare(weights, shape)->implementation;
+  if (forced != nullptr && !kernel.starts_with(forced->name)) {
+    return state.SkipWithMessage("the kernel passes this product on");
+  }
+  const Epilogue epilogue{.output = {DataType::kUint8}};
   const Tensor input = Input(shape);
   const std::vector<int32_t> bias(shape.channels(), 100);
   const std::vector<float> scales(shape.channels(), 1e-3);
   std::vector<uint8_t> output(shape.positions() * shape.channels());
   const ProductOperands operands{
       .input = input.data(), .integer_bias = bias, .scales = scales, .output = output.data()};
-  state.SetLabel(product.Prepare(&weights)->implementation);
-  for ([[maybe_unused]] auto step : state) benchmark::DoNotOptimize(product.Run(weights, operands));
+  const product::Part part{&shape, &epilogue, operands};
+  Workspace workspace;
+  state.SetLabel(kernel);
+  for ([[maybe_unused]] auto step : state)
+    benchmark::DoNotOptimize(product::Run(weights, {&part, 1}, workspace));
   CountOperations(state, shape.positions() * shape.channels() * shape.depth());
 }
 
@@ -64,16 +72,24 @@ void BarePrimitive(benchmark::State& state, ProductShape shape) {
   const AlignedBuffer packed = convolution->Pack(Weights(shape).data<int8_t>());
   const Tensor input = Input(shape);
   const AlignedBuffer sums(shape.positions() * shape.channels() * sizeof(int32_t));
-  for ([[maybe_unused]] auto step : state) {
-    convolution->Run(input.data<uint8_t>(), packed, sums.data<int32_t>());
-  }
+  Workspace workspace;
+  const absl::Status status = workspace.ParallelFor(1, 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+    for ([[maybe_unused]] auto step : state) {
+      convolution->Run(input.data<uint8_t>(), packed, sums.data<int32_t>(), workspace);
+    }
+    return absl::OkStatus();
+  });
+  if (!status.ok()) return state.SkipWithError(status.ToString());
   CountOperations(state, shape.positions() * shape.channels() * shape.depth());
 }
 
 void Register(const std::string& name, const ProductShape& shape) {
-  benchmark::RegisterBenchmark(name + "/octavo", WholeStep, shape, onednn::SumMethod::kFastest);
+  benchmark::RegisterBenchmark(name + "/octavo", WholeStep, shape, nullptr);
   benchmark::RegisterBenchmark(name + "/onednn", BarePrimitive, shape);
-  benchmark::RegisterBenchmark(name + "/int16", WholeStep, shape, onednn::SumMethod::kInt16);
+  for (const product::SumKernel* kernel : product::SumKernels()) {
+    if (!kernel->suits_cpu(onednn::DetectIsa()) || !kernel->can_sum(shape, {})) continue;
+    benchmark::RegisterBenchmark(absl::StrCat(name, "/", kernel->name), WholeStep, shape, kernel);
+  }
 }
 
 void RegisterConv(int size, int inputs, int outputs, int kernel, int stride = 1, int groups = 1) {

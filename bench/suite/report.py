@@ -37,7 +37,7 @@ def _exactness_cells(row: Row) -> Row:
 
 
 def _kernel_cells(row: Row) -> Row:
-    headings = {"octavo": "Octavo", "onednn": "Bare oneDNN", "int16": "In int16", "peak": "CPU"}
+    headings = {"octavo": "Octavo", "onednn": "Bare oneDNN", "igemm_s16": "In int16", "peak": "CPU"}
     return {"Kernel": row["kernel"]} | {
         heading: row["gops"].get(name, "") for name, heading in headings.items()
     }

@@ -48,7 +48,9 @@ absl::Status Finisher::Finish(int32_t* sums, std::span<const Segment> segments,
         sums + segment.begin * channels, (segment.end - segment.begin) * channels,
         static_cast<const uint8_t*>(operands.residual) + first * residual_size,
         static_cast<uint8_t*>(operands.output) + first * ElementSize(epilogue->output.type)};
-    if (!IsScaled()) ABSL_RETURN_IF_ERROR(CheckBias(stretch));
+    if (!IsScaled()) {
+      ABSL_RETURN_IF_ERROR(CheckBias(stretch));
+    }
     if (!pending_.empty()) {
       const Stretch next = Rest(pending_.back(), pending_.back().count, *epilogue);
       if (next.output == stretch.output && next.residual == stretch.residual) {

@@ -137,6 +137,16 @@ def test_explain_describes_integer_products(save):
     assert " Q/DQ\n" in succeed("explain", model)
 
 
+def test_a_kernel_can_be_forced(save):
+    model = save(graphs.int8_mlp(width=32, layers=2))
+    steps = json.loads(succeed("explain", model, "--json", "--kernel", "igemm_s16"))["steps"]
+    assert [step["kernel"] for step in steps if step["op"] == "IntegerMatMul"] == ["igemm_s16"] * 2
+    unknown = run_octavo("bench", model, "--kernel", "fastest")
+    assert unknown.returncode != 0
+    assert "conv_u8s8_onednn" in unknown.stderr
+    assert "Median" in succeed("bench", model, "--uncorrected", "--threads", 1, "--seconds", 0.01)
+
+
 def test_explain_names_the_vectors_that_a_cap_leaves(save):
     result = run_octavo("explain", save(dense()), "--json", ONEDNN_MAX_CPU_ISA="SSE41")
     report = json.loads(result.stdout)

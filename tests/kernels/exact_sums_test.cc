@@ -2,6 +2,7 @@
 
 #include "kernels/onednn/isa.h"
 #include "kernels/parallel.h"
+#include "tests/kernels/kernel_spy.h"
 #include "tests/kernels/product_case.h"
 #include "tests/support/graphs.h"
 #include "tests/support/status.h"
@@ -9,18 +10,31 @@
 namespace octavo::testing {
 namespace {
 
-using onednn::SumMethod;
+using product::SumKernel;
 
-void ExpectExact(const ProductCase& product) {
+// On the table's own choice, and with each row forced. The row named `target` must take every tile.
+void ExpectExact(const ProductCase& product, std::string_view target = "") {
+  ASSERT_TRUE(target.empty() || product::FindSumKernel(target) != nullptr) << target;
   const absl::StatusOr<Tensor> expected = product.Reference();
   ASSERT_OK(expected);
-  for (const SumMethod method :
-       {SumMethod::kFastest, SumMethod::kOneDnn, SumMethod::kInt16, SumMethod::kWinograd,
-        SumMethod::kQuads, SumMethod::kDots, SumMethod::kSparseRow}) {
-    const absl::StatusOr<Tensor> sums = product.Run(method);
+  const auto expect_exact_on = [&](const SumKernel* forced) {
+    const absl::StatusOr<Tensor> sums = product.Run(forced);
     ASSERT_OK(sums);
-    ASSERT_TRUE(*sums == *expected)
-        << "method " << static_cast<int>(method) << ": " << Near(*sums, *expected, 0).message();
+    ASSERT_TRUE(*sums == *expected) << Near(*sums, *expected, 0).message();
+  };
+  ASSERT_NO_FATAL_FAILURE(expect_exact_on(nullptr));
+  const product::PackedWeights weights = product.Pack();
+  for (const SumKernel* kernel : product::SumKernels()) {
+    SCOPED_TRACE(kernel->name);
+    KernelSpy spy(*kernel);
+    ASSERT_NO_FATAL_FAILURE(expect_exact_on(spy.row()));
+    if (kernel->name == target) {
+      ASSERT_GT(spy.taken, 0);
+      ASSERT_EQ(spy.passed_on, 0);
+    } else if (kernel->can_sum(product.shape, weights.rows()) &&
+               weights.rows().sum_bound <= INT32_MAX) {
+      ASSERT_TRUE(spy.taken + spy.passed_on > 0 || spy.refused_weights);
+    }
   }
 }
 
@@ -40,6 +54,35 @@ class ExactSums : public ::testing::Test {
  protected:
   void SetUp() override { SetKernelThreads(1); }
 };
+
+class EachKernel : public ::testing::TestWithParam<const SumKernel*> {};
+INSTANTIATE_TEST_SUITE_P(Table, EachKernel,
+                         ::testing::ValuesIn(product::SumKernels().begin(),
+                                             product::SumKernels().end()),
+                         [](const auto& info) { return std::string(info.param->name); });
+
+TEST_P(EachKernel, TakesTilesAndSumsThemExactly) {
+  SetKernelThreads(1);
+  const SumKernel& kernel = *GetParam();
+  int products = 0;
+  for (uint32_t seed = 0; products < 20; ++seed) {
+    ASSERT_LT(seed, 5000) << "it took only " << products << " products";
+    Random random(seed);
+    const ProductShape shape = RandomShape(random);
+    if (!kernel.can_sum(shape, {})) continue;
+    const ProductCase product(random, shape);
+    KernelSpy spy(kernel);
+    const absl::StatusOr<Tensor> sums = product.Run(spy.row());
+    ASSERT_OK(sums);
+    if (spy.taken == 0) continue;
+    ASSERT_TRUE(*sums == *product.Reference()) << seed;
+    ++products;
+  }
+  if (!kernel.suits_cpu(onednn::DetectIsa())) {
+    GTEST_SKIP() << kernel.name << " is not used on " << onednn::DetectIsa().name
+                 << ", so only its portable form ran";
+  }
+}
 
 TEST_F(ExactSums, EqualTheReferenceOnRandomShapes) {
   for (uint32_t seed = 0; seed < 250; ++seed) {
@@ -71,12 +114,14 @@ TEST_F(ExactSums, EqualTheReferenceForEveryBlockOfRowsAndColumns) {
   Random random(11);
   for (int64_t rows = 1; rows <= 17; ++rows) {
     for (const int64_t columns : {5, 16, 24, 48, 63, 65, 144, 160}) {
-      ASSERT_NO_FATAL_FAILURE(ExpectExact(ProductCase(random, MatrixShape(rows, 12, columns))));
+      ASSERT_NO_FATAL_FAILURE(
+          ExpectExact(ProductCase(random, MatrixShape(rows, 12, columns)), "igemm_u8s8_vnni"));
     }
   }
   // Weights large enough to be fetched ahead.
   for (const int64_t rows : {1, 7, 33}) {
-    ASSERT_NO_FATAL_FAILURE(ExpectExact(ProductCase(random, MatrixShape(rows, 520, 161))));
+    ASSERT_NO_FATAL_FAILURE(
+        ExpectExact(ProductCase(random, MatrixShape(rows, 520, 161)), "igemm_u8s8_vnni"));
   }
 }
 
@@ -90,7 +135,7 @@ TEST_F(ExactSums, EqualTheReferenceOnDepthwiseThreeByThrees) {
         ProductCase product(random, shape);
         product.weights = random.EightBit({DataType::kInt8, product.weights.shape()});
         product.weight_zero_points = {};
-        ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
+        ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "dwconv3x3_u8s8_vnni"));
       }
     }
   }
@@ -111,15 +156,17 @@ TEST_F(ExactSums, EqualTheReferenceOnOneRowWithInputsAtAFloor) {
     for (int64_t k = 0; k < shape.depth(); ++k) {
       if (random.Int(0, 99) < percent_at_floor) product.input.mutable_data<uint8_t>()[k] = floor;
     }
-    ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemv_u8s8_sparse_vnni"));
   }
 }
 
 TEST_F(ExactSums, SurviveTheLargestPairs) {
   for (const int input : {128, 129, 255}) {
     for (const int weight : {-128, -65, -64, 64, 65, 127}) {
-      ASSERT_NO_FATAL_FAILURE(ExpectExact(Flat(MatrixShape(3, 64, 16), input, weight)));
-      ASSERT_NO_FATAL_FAILURE(ExpectExact(Flat(ImageShape(8, 32, 32, 3), input, weight)));
+      ASSERT_NO_FATAL_FAILURE(
+          ExpectExact(Flat(MatrixShape(3, 64, 16), input, weight), "conv_u8s8_onednn"));
+      ASSERT_NO_FATAL_FAILURE(
+          ExpectExact(Flat(ImageShape(8, 32, 32, 3), input, weight), "conv_u8s8_onednn"));
     }
   }
 }
@@ -133,7 +180,7 @@ TEST_F(ExactSums, SurviveLargeInputsInEveryOtherChannel) {
       ProductCase product = Flat(shape, 255, weight);
       for (int64_t i = 0; i < product.input.count(); i += 2)
         product.input.mutable_data<uint8_t>()[i] = 1;
-      ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
+      ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "conv_u8s8_onednn"));
     }
   }
 }
@@ -153,8 +200,7 @@ TEST_F(ExactSums, SurviveAFewRunsOfLargeWeightsAmongSmallOnes) {
       for (int k = 0; k < 8; ++k)
         product.weights.mutable_data<int8_t>()[first + k * shape.channels()] = weight;
     }
-    ASSERT_NE(onednn::PackedWeights(shape, product.weights, {}).ForQuads(shape), nullptr);
-    ASSERT_NO_FATAL_FAILURE(ExpectExact(product));
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemm_u7s8_avx2"));
   }
 }
 
@@ -170,7 +216,8 @@ TEST_F(ExactSums, KeepTheLowBitsAboveTwoToThe24) {
 TEST_F(ExactSums, HoldOnBothSidesOfWinogradsBound) {
   for (const int channels : {227, 228, 230}) {
     for (const int input : {0, 255}) {
-      ASSERT_NO_FATAL_FAILURE(ExpectExact(Flat(ImageShape(5, channels, 3, 3), input, -128)));
+      ASSERT_NO_FATAL_FAILURE(ExpectExact(Flat(ImageShape(5, channels, 3, 3), input, -128),
+                                          channels == 227 ? "winograd3x3_s16" : ""));
     }
   }
 }
@@ -178,14 +225,16 @@ TEST_F(ExactSums, HoldOnBothSidesOfWinogradsBound) {
 TEST_F(ExactSums, ShareWeightsBetweenSizesThatUseDifferentKernels) {
   Random random(5);
   const ProductCase first(random, ImageShape(1, 9, 256, 3));
-  const onednn::PackedWeights weights(first.shape, first.weights, first.weight_zero_points);
+  const product::PackedWeights weights = first.Pack();
   for (const int size : {1, 21, 2, 25, 5, 41}) {
     ProductCase product = first;
     product.shape = ImageShape(size, 9, 256, 3);
     product.input = random.Uniform({first.input.type(), {product.shape.input_count()}}, 0, 127);
     const Tensor expected = *product.Reference();
     Tensor sums = Tensor::Allocate(expected.info());
-    ASSERT_OK(onednn::IntegerProduct(product.shape, {}).Run(weights, product.OperandsFor(sums)));
+    const product::Part part = product.PartFor(sums);
+    Workspace workspace;
+    ASSERT_OK(product::Run(weights, {&part, 1}, workspace));
     EXPECT_TRUE(sums == expected) << size;
   }
 }
@@ -207,14 +256,18 @@ TEST_F(ExactSums, FailOnlyWhenASumReallyLeavesInt32) {
   EXPECT_TRUE(Fails(biased.Run(), absl::StatusCode::kInvalidArgument, "channel 1 is 2147483648"));
 }
 
-TEST_F(ExactSums, RefuseAWindowThatIsAlmostAllPadding) {
-  const WindowAttributes attributes{.dilations = {30000, 30000}, .padding = Padding::kSameUpper};
-  const ProductShape shape{1, *ResolveWindow(attributes, Shape{2, 2}, Shape{3, 3})};
-  EXPECT_TRUE(Fails(Flat(shape, 1, 1).Run(), absl::StatusCode::kResourceExhausted, "padded input"));
+TEST_F(ExactSums, SaturateOnlyWhenUncorrected) {
+  if (!onednn::DetectIsa().saturates) GTEST_SKIP() << "with VNNI nothing saturates";
+  const ProductCase product = Flat(MatrixShape(3, 64, 16), 255, 127);
+  EXPECT_EQ(product.Run()->data<int32_t>()[0], 64 * 255 * 127);
+  EXPECT_EQ(product.Run(&product::UncorrectedOneDnn())->data<int32_t>()[0], 32 * INT16_MAX);
 }
 
 std::string KernelFor(const ProductShape& shape) {
-  const auto description = onednn::IntegerProduct(shape, {}, SumMethod::kOneDnn).Prepare(nullptr);
+  Tensor zeros = Tensor::Allocate({DataType::kInt8, {shape.depth(), shape.channels()}});
+  std::fill_n(zeros.mutable_data<int8_t>(), zeros.count(), 0);
+  const auto description =
+      product::Prepare({shape, zeros, {}, {product::FindSumKernel("conv_u8s8_onednn")}}, shape);
   return description.ok() ? description->implementation : description.status().ToString();
 }
 
@@ -238,7 +291,7 @@ TEST_F(ExactSums, RunEveryResNetAndMobileNetLayerOnAGeneratedKernel) {
   }
   for (const ProductShape& layer : layers) {
     const std::string kernel = KernelFor(layer);
-    EXPECT_TRUE(kernel.starts_with("oneDNN ") && kernel.find("ref") == std::string::npos)
+    EXPECT_TRUE(kernel.starts_with("conv_u8s8_onednn ") && kernel.find("ref") == std::string::npos)
         << kernel << " for " << layer.input_channels() << " to " << layer.channels() << " on "
         << onednn::DetectIsa().name;
   }

@@ -9,11 +9,6 @@ namespace {
 
 DataType RandomType(Random& random) { return random.Pick({DataType::kUint8, DataType::kInt8}); }
 
-Tensor Output(const ProductCase& product) {
-  return Tensor::Allocate(
-      {product.epilogue.output.type, {product.shape.positions(), product.shape.channels()}});
-}
-
 }  // namespace
 
 ProductCase::ProductCase(Random& random, const ProductShape& shape)
@@ -30,29 +25,34 @@ ProductCase::ProductCase(Random& random, const ProductShape& shape)
   for (int32_t& value : integer_bias) value = random.Int(-50000, 50000);
 }
 
-ProductOperands ProductCase::OperandsFor(Tensor& output) const {
-  return {input.type(),
-          input.data(),
-          input_zero_points,
-          input_scales,
-          integer_bias,
-          scales,
-          bias,
-          residual ? residual->data() : nullptr,
-          output.mutable_data()};
+Tensor ProductCase::Output() const {
+  return Tensor::Allocate({epilogue.output.type, {shape.positions(), shape.channels()}});
 }
 
-absl::StatusOr<Tensor> ProductCase::Run(onednn::SumMethod method) const {
-  Tensor output = Output(*this);
-  ABSL_RETURN_IF_ERROR(onednn::IntegerProduct(shape, epilogue, method)
-                           .Run({shape, weights, weight_zero_points}, OperandsFor(output)));
+product::Part ProductCase::PartFor(Tensor& output) const {
+  return {&shape,
+          &epilogue,
+          {input.type(), input.data(), input_zero_points, input_scales, integer_bias, scales, bias,
+           residual ? residual->data() : nullptr, output.mutable_data(), stop}};
+}
+
+product::PackedWeights ProductCase::Pack(const product::SumKernel* forced) const {
+  return {shape, weights, weight_zero_points, {forced}};
+}
+
+absl::StatusOr<Tensor> ProductCase::Run(const product::SumKernel* forced) const {
+  Tensor output = Output();
+  const product::Part part = PartFor(output);
+  Workspace workspace;
+  ABSL_RETURN_IF_ERROR(product::Run(Pack(forced), {&part, 1}, workspace));
   return output;
 }
 
 absl::StatusOr<Tensor> ProductCase::Reference() const {
-  Tensor output = Output(*this);
-  ABSL_RETURN_IF_ERROR(reference::IntegerProduct(
-      shape, {weights.type(), weights.data(), weight_zero_points}, OperandsFor(output), epilogue));
+  Tensor output = Output();
+  ABSL_RETURN_IF_ERROR(
+      reference::IntegerProduct(shape, {weights.type(), weights.data(), weight_zero_points},
+                                PartFor(output).operands, epilogue));
   return output;
 }
 

@@ -1,9 +1,10 @@
 // An integer product with operands of its own, to run on the real kernel and on the reference.
 #pragma once
 
+#include <atomic>
 #include <vector>
 
-#include "kernels/onednn/integer_product.h"
+#include "kernels/product/integer_product.h"
 #include "tests/support/random.h"
 
 namespace octavo::testing {
@@ -12,9 +13,12 @@ struct ProductCase {
   // Random input, weights and zero points, and plain int32 sums.
   ProductCase(Random& random, const ProductShape& shape);
 
-  absl::StatusOr<Tensor> Run(onednn::SumMethod method = onednn::SumMethod::kFastest) const;
+  absl::StatusOr<Tensor> Run(const product::SumKernel* forced = nullptr) const;
   absl::StatusOr<Tensor> Reference() const;
-  ProductOperands OperandsFor(Tensor& output) const;
+
+  Tensor Output() const;
+  product::Part PartFor(Tensor& output) const;
+  product::PackedWeights Pack(const product::SumKernel* forced = nullptr) const;
 
   ProductShape shape;
   Tensor input;
@@ -27,6 +31,21 @@ struct ProductCase {
   std::vector<float> bias;
   std::optional<Tensor> residual;
   Epilogue epilogue;
+  const Stop* stop = nullptr;
+};
+
+class StopAtPoll final : public Stop {
+ public:
+  explicit StopAtPoll(int poll) : last_(poll) {}
+
+  absl::Status Check() const override {
+    return ++polls_ < last_ ? absl::OkStatus() : absl::CancelledError();
+  }
+  int polls() const { return polls_; }
+
+ private:
+  int last_;
+  mutable std::atomic<int> polls_ = 0;
 };
 
 ProductShape MatrixShape(int64_t rows, int64_t depth, int64_t columns);

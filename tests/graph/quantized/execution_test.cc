@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include "graph/plan/executor.h"
 #include "kernels/parallel.h"
@@ -60,6 +61,47 @@ TEST_P(Batches, LeaveAStaticModelsAnswersUnchanged) {
   const ValueId y = g.Add("Conv", {x, g.Weights({16, 16, 3, 3}, 0)}, {{"pads", Shape{1, 1, 1, 1}}});
   g.Output(g.Round(g.Add("Add", {g.Round(y), x})));
   ExpectBatchInvariance(g);
+}
+
+TEST_P(Batches, MergeRequestsOfDifferentLengths) {
+  QdqGraph g(7);
+  const ValueId x = g.Real({1, 7, 40});
+  g.graph.inputs[0].shape = Shape{-1, -1, 40};
+  g.Output(g.Add("Add", {g.DynamicLinear(g.Add("Gelu", {g.DynamicLinear(x, 40, 70)}), 70, 40), x}));
+  const auto program = *Program::Create(g.graph);
+  std::vector<Tensor> requests;
+  for (const int64_t length : {5, 1, 33, 2, 130, 5, 17}) {
+    const double high = g.random.Pick({0.01, 1.0, 40.0});
+    requests.push_back(g.random.Uniform({DataType::kFloat32, {g.random.Int(1, 2), length, 40}},
+                                        -high * g.random.Float(0, 1), high));
+  }
+  std::vector<Call> calls;
+  for (const Tensor& request : requests) calls.push_back({{&request, 1}});
+  Executor executor;
+  EXPECT_TRUE(executor.Run(*program, calls).merges);
+  for (const Call& batched : calls) {
+    Call alone{batched.inputs};
+    executor.Run(*program, {&alone, 1});
+    ASSERT_OK(batched.status);
+    EXPECT_TRUE(alone.outputs == batched.outputs);
+  }
+}
+
+TEST(Execution, ADilatedConvolutionKeepsNoMoreThanTheArenaLimit) {
+  constexpr size_t kLimit = 16 << 20;
+  QdqGraph g(8);
+  g.Output(g.Add("ConvInteger",
+                 {g.Input(g.random.EightBit({DataType::kUint8, {1, 16, 8, 8}})),
+                  g.Constant(g.random.EightBit({DataType::kInt8, {16, 16, 3, 3}}))},
+                 {{"dilations", Shape{1000, 1000}}, {"pads", Shape{1000, 1000, 1000, 1000}}}));
+  const auto program = *Program::Create(g.graph, {.max_arena_bytes = kLimit});
+  // The allocator's own count also sees what a kernel might keep outside the executor.
+  const auto allocated = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
+  const size_t before = allocated();
+  Executor executor;
+  ASSERT_OK(executor.Run(*program, g.inputs));
+  EXPECT_LE(executor.bytes(), kLimit);
+  EXPECT_LE(allocated(), before + kLimit);
 }
 
 TEST(Execution, AnOverflowFailsOnlyItsOwnRequest) {

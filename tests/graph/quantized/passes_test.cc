@@ -137,7 +137,7 @@ TEST(FloatProducts, SayWhyTheyAreNotInteger) {
   g.Output(g.Add("MatMul", {g.Bytes({4, 6}), g.Weights({6, 5}, 0)}));
   const auto plan = (*Program::Create(g.graph))->PlanFor(g.inputs);
   ASSERT_OK(plan);
-  EXPECT_EQ((*plan)->steps.back().note,
+  EXPECT_EQ((*plan)->steps.back().form->note,
             "runs in float: its second input has a scale per index of axis 0");
 }
 
