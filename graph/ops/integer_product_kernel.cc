@@ -35,31 +35,34 @@ struct Geometry {
   bool has_rows = true;
 };
 
-absl::StatusOr<Geometry> ResolveGeometry(const IntegerProductOp& op, const CompileArgs& args) {
+absl::StatusOr<Geometry> ResolveConvGeometry(const ConvAttributes& conv, const CompileArgs& args) {
   const Shape input = ToModelOrder(args, args.inputs[kInput].shape);
-  Shape weights = args.inputs[kWeights].shape;
-  if (op.conv()) {
-    weights = ConvWeightShape(*op.conv(), weights);
-    ABSL_ASSIGN_OR_RETURN(const Window window, ResolveConv(*op.conv(), input, weights));
-    const int64_t groups = op.conv()->groups;
-    return Geometry{{input[0], window, groups, weights[1], weights[0] / groups},
-                    {},
-                    op.conv()->weights_are_rows};
-  }
-  ABSL_ASSIGN_OR_RETURN(const MatMulShape stack, ResolveMatMul(input, weights));
-  const ProductShape shape{
-      .batch = stack.rows, .group_inputs = stack.depth, .group_outputs = stack.columns};
-  const int64_t all_rows = ElementCount(stack.left_stack) * stack.rows;
+  const Shape weights = ConvWeightShape(conv, args.inputs[kWeights].shape);
+  ABSL_ASSIGN_OR_RETURN(const Window window, ResolveConv(conv, input, weights));
+  return Geometry{{input[0], window, conv.groups, weights[1], weights[0] / conv.groups},
+                  {},
+                  conv.weights_are_rows};
+}
+
+absl::StatusOr<Geometry> ResolveMatMulGeometry(const Operands& inputs) {
+  const Shape& input = inputs[kInput].shape;
+  const Shape& weights = inputs[kWeights].shape;
+  const int64_t all_rows = ElementCount(std::span(input).first(input.size() - 1));
+  ProductShape shape{.batch = all_rows,
+                     .group_inputs = input.back(),
+                     .group_outputs = weights.size() > 1 ? weights.back() : 1};
   const auto suits_all_rows = [&](const Operand& rows) {
     return rows.count() <= 1 || rows.count() == all_rows;
   };
-  if (ElementCount(stack.right_stack) > 1 || !suits_all_rows(args.inputs[kInputZeroPoint]) ||
-      !suits_all_rows(args.inputs[kInputScale])) {
-    return Geometry{shape, stack};
+  const bool is_one_matrix =
+      weights.size() <= 2 || ElementCount(std::span(weights).first(weights.size() - 2)) == 1;
+  if (is_one_matrix && suits_all_rows(inputs[kInputZeroPoint]) &&
+      suits_all_rows(inputs[kInputScale])) {
+    return Geometry{shape};
   }
-  Geometry flat{shape};
-  flat.shape.batch = all_rows;
-  return flat;
+  ABSL_ASSIGN_OR_RETURN(MatMulShape stack, ResolveMatMul(input, weights));
+  shape.batch = stack.rows;
+  return Geometry{shape, std::move(stack)};
 }
 
 struct PackedStack {
@@ -281,7 +284,8 @@ class ProductKernel final : public MergingKernel {
 }  // namespace
 
 absl::StatusOr<Kernel> IntegerProductOp::Compile(const CompileArgs& args) const {
-  ABSL_ASSIGN_OR_RETURN(Geometry geometry, ResolveGeometry(*this, args));
+  ABSL_ASSIGN_OR_RETURN(Geometry geometry, conv_ ? ResolveConvGeometry(*conv_, args)
+                                                 : ResolveMatMulGeometry(args.inputs));
   const auto make_shared_part = [&] { return SharedProduct::Make(epilogue_, geometry, args); };
   ABSL_ASSIGN_OR_RETURN(auto shared, args.Once<SharedProduct>(make_shared_part));
   const auto kernel =
