@@ -134,10 +134,25 @@ class Checker {
       Note(i, "in reverse", CompareBytes(executor_.Run(**warmed, requests_[i]), fresh_[i]));
       Note(i, "again", CompareBytes(executor_.Run(**fused, requests_[i]), fresh_[i]));
     }
+    CheckBatch(**fused, "in a batch");
+    CheckBatch(**Program::Create(graph_), "in a new program's first batch");
     return fault_;
   }
 
  private:
+  void CheckBatch(const Program& program, std::string_view how) {
+    std::vector<Call> calls;
+    for (const Request& request : requests_) calls.push_back({request});
+    executor_.Run(program, calls);
+    for (size_t i = 0; i < calls.size(); ++i) {
+      std::vector<Tensor> outputs;
+      for (const std::string& bytes : calls[i].outputs) {
+        outputs.push_back(Tensor::View((*calls[i].infos)[outputs.size()], bytes.data()));
+      }
+      Note(i, how, CompareBytes(calls[i].status.ok() ? Answer(outputs) : calls[i].status, fresh_[i]));
+    }
+  }
+
   void Note(size_t request, std::string_view how, const std::string& fault) {
     if (fault.empty() || !fault_.empty()) return;
     fault_ = absl::StrCat("request ", request, ", ", how, ": ", fault);
