@@ -20,7 +20,7 @@ dependencies:
   - libonnx=1.22
   - libhwy=1.4
   - cli11=2.7
-  - cpp-httplib=0.43
+  - libboost-headers=1.91
   - nlohmann_json
   - simdjson=4
   - openssl

@@ -1,32 +1,69 @@
-"""OK replies per second and memory at five times a model's capacity, against its peak."""
+"""Timely replies at three times the peak of each load workload, on 1 and on 32 connections."""
 
 import argparse
+import contextlib
+import os
+import subprocess
+import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from harness import ROOT
+
+sys.path.append(str(ROOT / "deploy/load"))
+
+from run_load import CPUS, serving  # isort: skip
 import ghz
-import graphs
-from calls import slow_request
-from harness import Server
+from load_runs import Driver
+from load_workloads import WORKLOADS, Workload
+
+# ghz needs about as much CPU for a small call as the server does.
+MOST_PEAK_PER_SECOND = 1200
+
+
+@contextlib.contextmanager
+def sharing_cpu(cpu: int, spinners: int) -> Iterator[None]:
+    """Slows a server down, so that one ghz can offer three times its peak."""
+    command = ["taskset", "--cpu-list", str(cpu), "sh", "-c", "while :; do :; done"]
+    with contextlib.ExitStack() as stack:
+        for _ in range(spinners):
+            stack.callback(stack.enter_context(subprocess.Popen(command)).kill)
+        yield
+
+
+def measure(workload: Workload, seconds: float, folder: Path) -> None:
+    with serving(workload, CPUS[-1:]) as server:
+        driver = Driver(server, workload, workload.write_request(server.grpc, folder), 1000)
+        alone = driver.run("closed", 2)[0]["ok_per_second"]
+        spinners = int(alone // MOST_PEAK_PER_SECOND)
+        with sharing_cpu(CPUS[-1], spinners):
+            peak = driver.run("closed", 3)[0]["ok_per_second"]
+            print(
+                f"{workload.name} on {ghz.cpu_name(server)}, beside {spinners} busy loops: peak {peak:.0f}/s"
+            )
+            for connections in (1, 32):
+                flags = ["--rps", round(3 * peak), "--timeout", "1s", "--connections", connections]
+                row, load = driver.run("fixed", seconds, *flags)
+                # Replies to the calls that are under way at the end still come in.
+                timely = sum(moment <= seconds for moment in load.ok_times) / seconds
+                print(
+                    f"  {connections} connections: {(row['ok'] + row['failed']) / seconds:.0f}/s offered, "
+                    f"{timely / peak:.0%} of the peak in time; ghz {row['codes']}, "
+                    f"at {row['ghz_cpu']:.0%} CPU; the server {row['server_codes']}",
+                    flush=True,
+                )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--size", type=int, default=600, help="a request costs 2 * size**3 FLOPs")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("--seconds", type=float, default=10)
     options = parser.parse_args()
-    request, duration = slow_request(options.size), ("-z", f"{options.seconds}s")
+    os.sched_setaffinity(0, CPUS[:-1])
     with tempfile.TemporaryDirectory() as folder:
-        graphs.publish(folder, "slow", graphs.slow())
-        with Server(Path(folder), "--workers", 1, "--max-queued-requests", 64) as server:
-            peak = ghz.run(server, request, "-c", 8, *duration)
-            print(f"{ghz.cpu_name(server)}\npeak: {peak}, {server.resident_bytes() / 1e6:.0f} MB")
-            rate = round(5 * peak.ok_per_second)
-            for _ in range(3):
-                load = ghz.run(server, request, "--rps", rate, "--async", *duration)
-                share = load.ok_per_second / peak.ok_per_second
-                memory = server.resident_bytes() / 1e6
-                print(f"{rate}/s offered: {share:.0%} of the peak, {load}, {memory:.0f} MB")
+        for name in options.names or WORKLOADS:
+            measure(WORKLOADS[name], options.seconds, Path(folder))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ services:
   octavo:
     <<: *confined
     build: ..
+    # The server is for x86-64 alone. An Arm machine emulates that, slowly.
+    platform: linux/amd64
     restart: unless-stopped
     deploy:
       replicas: ${OCTAVO_REPLICAS:-3}
@@ -24,12 +26,6 @@ services:
       OCTAVO_MODEL_REPOSITORY: ${OCTAVO_MODELS:+/models}
       # HAProxy stops sending calls within a second of SIGTERM.
       OCTAVO_DRAIN_DELAY: 3s
-      # Under the server's own defaults, a flood of requests could outgrow the memory limit.
-      OCTAVO_MAX_MESSAGE_BYTES: ${OCTAVO_MAX_MESSAGE_BYTES:-32MiB}
-      OCTAVO_MAX_QUEUED_BYTES: ${OCTAVO_MAX_QUEUED_BYTES:-256MiB}
-      OCTAVO_MAX_OUTPUT_BYTES: ${OCTAVO_MAX_OUTPUT_BYTES:-128MiB}
-      OCTAVO_MAX_ARENA_BYTES: ${OCTAVO_MAX_ARENA_BYTES:-512MiB}
-      OCTAVO_MAX_PROGRAM_BYTES: ${OCTAVO_MAX_PROGRAM_BYTES:-256MiB}
     volumes:
       - type: bind
         # A mount cannot be optional, so without OCTAVO_MODELS it is a folder that nothing reads.

@@ -12,6 +12,8 @@ void AlignedBuffer::Grow(size_t bytes) {
   const bool is_huge = bytes >= kHugePage;
   data_.reset();
   size_ = 0;
+  charge_.ShrinkTo(0);
+  MemoryCharge charge = ChargeBuffer(bytes);
   void* data = nullptr;
   if (posix_memalign(&data, is_huge ? kHugePage : kAlignment, std::max<size_t>(bytes, 1)) != 0) {
     throw std::bad_alloc();
@@ -20,6 +22,7 @@ void AlignedBuffer::Grow(size_t bytes) {
   if (is_huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   data_.reset(data);
   size_ = bytes;
+  charge_ = std::move(charge);
 }
 
 }  // namespace octavo

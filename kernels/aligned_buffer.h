@@ -1,9 +1,11 @@
-// Uninitialized memory that starts on a cache line.
+// Uninitialized memory that starts on a cache line, and counts against the memory budget.
 #pragma once
 
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
+
+#include "kernels/memory_budget.h"
 
 namespace octavo {
 
@@ -33,6 +35,7 @@ class AlignedBuffer {
   // Throws std::bad_alloc.
   void Grow(size_t bytes);
 
+  MemoryCharge charge_;
   std::unique_ptr<void, Release> data_;
   size_t size_ = 0;
 };

@@ -23,8 +23,8 @@ absl::Status CatchFailures(absl::FunctionRef<absl::Status()> work) {
     return work();
   } catch (const PastLimit& error) {
     return absl::ResourceExhaustedError(error.what());
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::bad_alloc& failure) {
+    return OutOfMemory(failure);
   } catch (const std::exception& error) {
     return absl::InternalError(error.what());
   }

@@ -41,6 +41,11 @@ grpc::ChannelArguments Arguments(const ClientOptions& options) {
       // Notices a restarted server within a call's retries.
       {GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100},
       {GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000},
+      // Gives up on a server that has frozen during a call, which is then retried on another.
+      {GRPC_ARG_KEEPALIVE_TIME_MS, 10'000},
+      {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000},
+      {"grpc.http2.ping_timeout_ms", 10'000},
+      {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
   });
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : numbers) arguments.SetInt(name, value);

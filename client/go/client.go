@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
@@ -88,6 +89,8 @@ func NewClient(address string, options ...grpc.DialOption) (*Client, error) {
 			// A request larger than this buffer is never retried, and the default is below one image.
 			grpc.MaxRetryRPCBufferSize(256<<20),
 		),
+		// Gives up on a server that has frozen during a call, which is then retried on another.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		// Notices a restarted server within a call's retries.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff: backoff.Config{

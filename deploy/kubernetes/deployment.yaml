@@ -44,12 +44,6 @@ spec:
             - { name: OCTAVO_DRAIN_DELAY, value: 10s }
             # Connected gRPC clients find new pods only when they reconnect.
             - { name: OCTAVO_MAX_CONNECTION_AGE, value: 60s }
-            # The defaults allow more than the memory limit below.
-            - { name: OCTAVO_MAX_MESSAGE_BYTES, value: 64MiB }
-            - { name: OCTAVO_MAX_OUTPUT_BYTES, value: 64MiB }
-            - { name: OCTAVO_MAX_QUEUED_BYTES, value: 256MiB }
-            - { name: OCTAVO_MAX_ARENA_BYTES, value: 512MiB }
-            - { name: OCTAVO_MAX_PROGRAM_BYTES, value: 256MiB }
           ports:
             - { name: http, containerPort: 8000 }
             - { name: grpc, containerPort: 8001 }
@@ -69,7 +63,7 @@ spec:
             periodSeconds: 15
             timeoutSeconds: 5
             failureThreshold: 5
-          # The server starts one worker for each whole CPU of the limit.
+          # The server starts one worker for each whole CPU of the limit, and keeps within the memory.
           resources:
             requests: { cpu: "2", memory: 4Gi }
             limits: { cpu: "2", memory: 4Gi }

@@ -11,9 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path += [
-    str(HERE.parents[1] / each) for each in ("bench", "bench/suite", "bench/real_models")
-]
+sys.path += [str(HERE.parents[1] / each) for each in ("bench", "bench/suite", "bench/real_models")]
 
 import ghz  # noqa: E402
 import installs  # noqa: E402

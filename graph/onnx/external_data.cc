@@ -1,10 +1,14 @@
 #include "graph/onnx/external_data.h"
 
+#include <openssl/evp.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <fstream>
+#include <memory>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "graph/onnx/data_folders.h"
 #include "kernels/errors.h"
 
@@ -12,6 +16,21 @@ namespace octavo::onnx_import {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::string Sha1Of(const fs::path& path, uint64_t offset, uint64_t bytes) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> digest(EVP_MD_CTX_new(),
+                                                                       EVP_MD_CTX_free);
+  EVP_DigestInit(digest.get(), EVP_sha1());
+  std::ifstream file(path, std::ios::binary);
+  file.seekg(static_cast<std::streamoff>(offset));
+  for (std::string block(size_t{256} << 10, '\0'); file && bytes > 0; bytes -= file.gcount()) {
+    file.read(block.data(), static_cast<std::streamsize>(std::min<uint64_t>(block.size(), bytes)));
+    EVP_DigestUpdate(digest.get(), block.data(), file.gcount());
+  }
+  std::string sum(EVP_MD_get_size(EVP_sha1()), '\0');
+  EVP_DigestFinal(digest.get(), reinterpret_cast<unsigned char*>(sum.data()), nullptr);
+  return absl::BytesToHexString(sum);
+}
 
 }  // namespace
 
@@ -63,6 +82,14 @@ absl::StatusOr<Tensor> ExternalData::ReadRange(const ExternalRange& range, const
   }
 
   File& file = files_[{state.st_dev, state.st_ino}];
+  if (!range.checksum.empty()) {
+    if (!file.sha1) file.sha1 = Sha1Of(path, 0, size);
+    // ONNX defines it for the file, but that of the tensor's own bytes proves as much.
+    if (!absl::EqualsIgnoreCase(range.checksum, *file.sha1) &&
+        !absl::EqualsIgnoreCase(range.checksum, Sha1Of(path, range.offset, bytes))) {
+      return Invalid("its SHA-1 is ", *file.sha1, ", but the model's checksum is ", range.checksum);
+    }
+  }
   const std::tuple key(range.offset, info.type, info.count());
   if (const auto known = file.tensors.find(key); known != file.tensors.end()) {
     return known->second.Reshaped(info.shape);

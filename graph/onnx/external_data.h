@@ -20,6 +20,8 @@ struct ExternalRange {
   std::string location;
   uint64_t offset = 0;
   std::optional<uint64_t> length;
+  // The SHA-1 of the whole file, in hexadecimal, if it is given.
+  std::string checksum;
 };
 
 class ExternalData {
@@ -38,6 +40,7 @@ class ExternalData {
     // By offset, type and element count, because tied weights may share their bytes.
     std::map<std::tuple<uint64_t, DataType, int64_t>, Tensor> tensors;
     uint64_t bytes_read = 0;
+    std::optional<std::string> sha1;
   };
 
   absl::StatusOr<std::filesystem::path> Resolve(const std::string& location) const;

@@ -11,6 +11,7 @@
 #include "graph/onnx/graph_reader.h"
 #include "graph/onnx/problems.h"
 #include "graph/onnx/tensors.h"
+#include "kernels/memory_budget.h"
 
 namespace octavo {
 namespace {
@@ -58,6 +59,7 @@ absl::StatusOr<std::map<std::string, Tensor>> TakeDefaults(onnx::GraphProto& gra
 absl::StatusOr<ImportedModel> Import(google::protobuf::io::ZeroCopyInputStream& stream,
                                      const std::filesystem::path& path,
                                      const ImportOptions& options) try {
+  const WeightsScope weights;
   std::string start;
   const void* block = nullptr;
   if (int size = 0; stream.Next(&block, &size)) {
@@ -72,8 +74,8 @@ absl::StatusOr<ImportedModel> Import(google::protobuf::io::ZeroCopyInputStream& 
                         TakeDefaults(*model.mutable_graph(), options.optional_inputs, external));
   ABSL_ASSIGN_OR_RETURN(result.graph, onnx_import::TakeGraph(model, std::move(external)));
   return result;
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory");
+} catch (const std::bad_alloc& failure) {
+  return OutOfMemory(failure);
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ absl::StatusOr<Tensor> ReadExternal(const onnx::TensorProto& proto, const Tensor
   ExternalRange range;
   for (const auto& entry : proto.external_data()) {
     if (entry.key() == "location") range.location = entry.value();
+    if (entry.key() == "checksum") range.checksum = entry.value();
     if (entry.key() != "offset" && entry.key() != "length") continue;
     uint64_t& number = entry.key() == "offset" ? range.offset : range.length.emplace();
     if (!absl::SimpleAtoi(entry.value(), &number)) {

@@ -1,10 +1,25 @@
 #include "graph/passes/evaluate.h"
 
+#include <utility>
+
 #include "graph/weight_cache.h"
 #include "kernels/aligned_buffer.h"
+#include "kernels/stop.h"
 #include "kernels/workspace.h"
 
 namespace octavo {
+namespace {
+
+constinit thread_local const Stop* evaluation_stop = nullptr;
+
+}  // namespace
+
+EvaluationScope::EvaluationScope(const Stop* stop) : outer_(std::exchange(evaluation_stop, stop)) {}
+EvaluationScope::~EvaluationScope() { evaluation_stop = outer_; }
+
+absl::Status EvaluationScope::CheckStop() {
+  return evaluation_stop == nullptr ? absl::OkStatus() : evaluation_stop->Check();
+}
 
 absl::Status InferNode(Graph& graph, Node& node) {
   const Operands inputs = graph.OperandsOf(node);
@@ -47,7 +62,10 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Op& op, const Operands& input
   ABSL_ASSIGN_OR_RETURN(const Kernel kernel, op.Compile({inputs, outputs, order, &weights}));
   const AlignedBuffer scratch(kernel.scratch_bytes);
   Workspace workspace;
-  ABSL_RETURN_IF_ERROR(kernel.run({input_data, output_data, scratch.data(), &workspace}));
+  const absl::Status status =
+      kernel.run({input_data, output_data, scratch.data(), &workspace, evaluation_stop});
+  ABSL_RETURN_IF_ERROR(EvaluationScope::CheckStop());
+  ABSL_RETURN_IF_ERROR(status);
   return results;
 }
 

@@ -12,6 +12,21 @@ namespace octavo {
 // node.
 absl::Status InferNode(Graph& graph, Node& node);
 
+// While it lives, the evaluations of its thread fail once `stop` says so. Folding runs deep inside
+// the passes, and a few bytes of constants can ask for hours of it.
+class EvaluationScope {
+ public:
+  explicit EvaluationScope(const Stop* stop);
+  EvaluationScope(const EvaluationScope&) = delete;
+  EvaluationScope& operator=(const EvaluationScope&) = delete;
+  ~EvaluationScope();
+
+  static absl::Status CheckStop();
+
+ private:
+  const Stop* outer_;
+};
+
 // Runs an op whose present inputs are all constant, or which reads only shapes.
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Op& op, const Operands& inputs,
                                              const TensorInfos& outputs,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "graph/passes/evaluate.h"
 #include "graph/passes/specialize.h"
 #include "graph/plan/program.h"
 #include "graph/plan/routine.h"
@@ -12,6 +13,10 @@
 
 namespace octavo {
 namespace {
+
+absl::Status ChargeReply(const TensorInfos& infos, const Call& call) {
+  return call.reply == nullptr ? absl::OkStatus() : call.reply->ChargeReply(infos);
+}
 
 absl::Status CopyInputs(std::span<const Tensor> inputs, RoutineRunner& runner, RoutineCall& call) {
   for (const Tensor& input : inputs) {
@@ -32,6 +37,7 @@ absl::Status CopyOutputs(const Program& program, const std::vector<Datum>& resul
     infos->push_back(tensor->info());
   }
   ABSL_RETURN_IF_ERROR(CheckOutputSize(names, *infos, program.options().max_output_bytes));
+  ABSL_RETURN_IF_ERROR(ChargeReply(*infos, call));
   for (const Datum& result : results) {
     const auto& tensor = std::get<Tensor>(result);
     call.outputs.emplace_back(tensor.data<char>(), tensor.bytes());
@@ -78,8 +84,9 @@ void Executor::RunBatch(const Program& program, std::span<Call> calls, BatchRepo
   } else {
     RunRoutine(program, calls, report, trace);
   }
-} catch (const std::bad_alloc&) {
-  for (Call& call : calls) call.status = absl::ResourceExhaustedError("out of memory");
+} catch (const std::bad_alloc& failure) {
+  Release();
+  for (Call& call : calls) call.status = OutOfMemory(failure);
 }
 
 void Executor::RunStage(const Program& program, std::span<Call> calls, BatchReport& report,
@@ -91,10 +98,11 @@ void Executor::RunStage(const Program& program, std::span<Call> calls, BatchRepo
   };
   for (Call& call : calls) {
     if (!call.status.ok()) continue;
+    const EvaluationScope scope(call.stop);
     absl::StatusOr<std::shared_ptr<const Plan>> plan =
         program.routine().only_stage()->PlanFor(call.inputs, report.planning);
-    call.status = plan.status();
-    if (!plan.ok()) continue;
+    call.status = plan.ok() ? ChargeReply((*plan)->output_infos, call) : plan.status();
+    if (!call.status.ok()) continue;
     report.Add(**plan);
     planned_.push_back({*std::move(plan), call.inputs, call.stop});
     owners_.push_back(&call);

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "graph/plan/batch_report.h"
+#include "graph/plan/reply_room.h"
 #include "graph/plan/stage_runner.h"
 #include "graph/plan/trace.h"
 
@@ -22,6 +23,7 @@ struct Call {
   // Their bytes need no alignment.
   std::span<const Tensor> inputs;
   const Stop* stop = nullptr;
+  ReplyRoom* reply = nullptr;
 
   absl::Status status;
   // On success, the type and shape of each output, and its bytes, ready to move into a reply.

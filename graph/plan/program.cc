@@ -6,10 +6,12 @@
 #include <new>
 #include <utility>
 
+#include "graph/passes/evaluate.h"
 #include "graph/plan/executor.h"
 #include "graph/plan/routine.h"
 #include "graph/plan/sample_shapes.h"
 #include "graph/weight_cache.h"
+#include "kernels/memory_budget.h"
 #include "kernels/onednn/isa.h"
 #include "kernels/stop.h"
 
@@ -49,12 +51,15 @@ Program::~Program() = default;
 absl::StatusOr<std::shared_ptr<const Program>> Program::Create(Graph graph,
                                                                const ProgramOptions& options) try {
   onednn::DetectIsa();
+  const WeightsScope weights;
   auto state = std::make_unique<State>(graph.inputs, graph.outputs, options);
   ABSL_ASSIGN_OR_RETURN(state->routine,
                         Routine::Build(std::move(graph), {state->options, state->weights}));
+  // A stage's guesses pass over failures, and one that was stopped must not be kept.
+  ABSL_RETURN_IF_ERROR(EvaluationScope::CheckStop());
   return std::shared_ptr<const Program>(new Program(std::move(state)));
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory");
+} catch (const std::bad_alloc& failure) {
+  return OutOfMemory(failure);
 }
 
 const std::vector<Port>& Program::inputs() const { return state_->inputs; }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "graph/passes/evaluate.h"
 #include "graph/plan/shape_class.h"
 #include "kernels/stop.h"
 
@@ -130,6 +131,7 @@ void RoutineRunner::RunStage(const Routine::Part& part, std::span<RoutineCall> c
     call.status = [&]() -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(),
                             AsTensors(std::exchange(call.data, {}), part.label));
+      const EvaluationScope scope(call.stop);
       ABSL_ASSIGN_OR_RETURN(auto plan, part.stage->PlanFor(inputs.back(), report_.planning));
       planned.push_back({std::move(plan), inputs.back(), call.stop});
       owners.push_back(&call);

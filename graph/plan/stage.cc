@@ -9,6 +9,7 @@
 #include "graph/passes/fold_constants.h"
 #include "graph/passes/specialize.h"
 #include "graph/plan/sample_shapes.h"
+#include "kernels/memory_budget.h"
 #include "kernels/parallel.h"
 
 namespace octavo {
@@ -95,8 +96,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> Stage::PlanFor(std::span<const Tenso
   counts.time += std::chrono::steady_clock::now() - start;
   if (plan == nullptr) return made.status();
   return plan;
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory");
+} catch (const std::bad_alloc& failure) {
+  return OutOfMemory(failure);
 }
 
 bool Stage::reads_contents() const {
@@ -141,6 +142,7 @@ absl::StatusOr<Plan> Stage::MakePlan(std::span<const Tensor> inputs, const Class
     }
   }
   ++counts.compilations;
+  const WeightsScope weights;
   return ShapeClass::Compile(graph_, inputs, steady_, context_);
 }
 

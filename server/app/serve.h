@@ -6,6 +6,6 @@
 namespace octavo {
 
 // Serves until SIGTERM or SIGINT. Call it before the process has any other thread.
-absl::Status Serve(const ServeOptions& options);
+absl::Status Serve(ServeOptions options);
 
 }  // namespace octavo

@@ -29,7 +29,11 @@ struct ServeOptions {
   TransportLimits transport;
   // For gRPC. 0 is never.
   Clock::duration max_connection_age{};
+  int max_closing_connections = 0;
   SecurityFiles security;
+
+  // 0 is a share of what the process may use.
+  size_t max_memory = 0;
 
   SchedulingOptions scheduling;
   ModelApiOptions model_api;

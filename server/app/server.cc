@@ -1,9 +1,10 @@
 #include "server/app/server.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "kernels/errors.h"
-#include "server/app/banner.h"
+#include "server/core/machine.h"
 #include "server/embedded/embedded_store.h"
 #include "server/grpc/inference_service.h"
 #include "server/grpc/operator_service.h"
@@ -13,11 +14,19 @@
 namespace octavo {
 namespace {
 
-constexpr TransportLimits kMetricsLimits{.max_message_bytes = 0, .max_connections = 256};
+// A little more than one model can have waiting and running, so that its excess is refused at once.
+int MaxCallsInFlight(const SchedulingOptions& options) {
+  const size_t waiting =
+      std::max(options.max_queued_requests, SchedulingOptions().max_queued_requests);
+  const size_t calls = waiting + waiting / 8 + options.workers * options.max_batch_size;
+  return static_cast<int>(std::min<size_t>(calls, 1 << 30));
+}
 
 std::unique_ptr<ModelStore> NewStore(const ServeOptions& options) {
   if (options.models.root.empty()) return NewEmbeddedStore();
-  return NewFolderStore(options.models);
+  FolderOptions folder = options.models;
+  folder.quiet_time = std::min(folder.quiet_time, options.poll_interval);
+  return NewFolderStore(std::move(folder));
 }
 
 template <typename Listener>
@@ -39,19 +48,22 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServeOptions& option
 
 Server::Server(const ServeOptions& options, Security security)
     : options_(options),
-      security_(std::move(security)),
+      security_(options.security, std::move(security)),
       repository_(NewStore(options), options.load, metrics_),
       pool_(options.scheduling, options.load.kernel_threads),
       model_api_(repository_, pool_, metrics_, options.model_api),
-      lingering_close_(options.transport.max_connections) {}
+      lingering_close_(options.max_closing_connections) {}
 
-Server::~Server() {
+void Server::Drain() {
   draining_.request_stop();
-  if (grpc_ == nullptr) return;
   const auto idle = [this] { return pool_.idle(); };
   http_->RefuseRequests();
   grpc_->Drain(idle);
   http_->Drain(idle);
+  grpc_.reset();
+  metrics_http_.reset();
+  http_.reset();
+  lingering_close_.reset();
 }
 
 // Every service listed here gets health checks, reflection, TLS and the token.
@@ -68,16 +80,23 @@ std::vector<GrpcService> Server::NewGrpcServices() {
 
 absl::Status Server::Listen() {
   const std::string& host = options_.host;
-  ABSL_RETURN_IF_ERROR(Keep(HttpServer::Start({host, options_.http_port}, options_.transport,
-                                              security_, RestRoutes(model_api_)),
+  const TransportLimits& limits = options_.transport;
+  ABSL_RETURN_IF_ERROR(Keep(HttpServer::Start({{host, options_.http_port}, limits, UsableCpus()},
+                                              security_, *lingering_close_, RestRoutes(model_api_)),
                             "HTTP port", http_));
-  const HttpRoute scrape{"GET", "/metrics", [this](HttpRequest&) { return Scrape(); }};
-  ABSL_RETURN_IF_ERROR(
-      Keep(HttpServer::Start({host, options_.metrics_port}, kMetricsLimits, Security(), {scrape}),
-           "metrics port", metrics_http_));
-  return Keep(GrpcServer::Start({host, options_.grpc_port}, options_.transport,
-                                options_.max_connection_age, security_, NewGrpcServices()),
-              "gRPC port", grpc_);
+  const HttpRoute scrape{"GET", "/metrics", [this](HttpRequest& http) { http.Respond(Scrape()); }};
+  const TransportLimits few{0, limits.spare_connections, limits.spare_connections};
+  ABSL_RETURN_IF_ERROR(Keep(HttpServer::Start({{host, options_.metrics_port}, few}, no_security_,
+                                              *lingering_close_, {scrape}),
+                            "metrics port", metrics_http_));
+  ABSL_RETURN_IF_ERROR(Keep(GrpcServer::Start({{host, options_.grpc_port},
+                                               limits,
+                                               options_.max_connection_age,
+                                               MaxCallsInFlight(options_.scheduling)},
+                                              security_, NewGrpcServices()),
+                            "gRPC port", grpc_));
+  addresses_ = {grpc_->address(), http_->address(), metrics_http_->address()};
+  return absl::OkStatus();
 }
 
 HttpReply Server::Scrape() {
@@ -104,8 +123,7 @@ void Server::SetReady(bool ready) {
 }
 
 std::string Server::Banner() const {
-  return FormatBanner(options_, {grpc_->address(), http_->address(), metrics_http_->address()},
-                      repository_.Index());
+  return FormatBanner(options_, addresses_, repository_.Index());
 }
 
 }  // namespace octavo

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "server/app/banner.h"
 #include "server/app/serve_options.h"
 #include "server/http/http_server.h"
 #include "server/metrics/metrics.h"
@@ -20,10 +22,12 @@ class Server {
  public:
   // Listens on all three ports, and is live but not ready. No model is loaded yet.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServeOptions& options);
-  // Refuses new calls, and answers every accepted one.
-  ~Server();
+
+  // Refuses new calls, answers every accepted one, and closes the ports.
+  void Drain();
 
   Repository& repository() { return repository_; }
+  SecuritySource& security() { return security_; }
 
   // For health checks. AnnounceReady does nothing after AnnounceShutdown. Both are thread-safe.
   void AnnounceReady();
@@ -40,17 +44,19 @@ class Server {
   void SetReady(bool ready) ABSL_EXCLUSIVE_LOCKS_REQUIRED(readiness_mutex_);
 
   const ServeOptions options_;
-  const Security security_;
+  SecuritySource security_;
+  const SecuritySource no_security_;
   Metrics metrics_;
   Repository repository_;
   WorkerPool pool_;
   ModelApi model_api_;
   // Tells streams to take no more requests.
   std::stop_source draining_;
-  LingeringClose lingering_close_;
+  std::optional<LingeringClose> lingering_close_;
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<HttpServer> metrics_http_;
   std::unique_ptr<GrpcServer> grpc_;
+  Ports addresses_;
 
   absl::Mutex readiness_mutex_;
   bool shutting_down_ ABSL_GUARDED_BY(readiness_mutex_) = false;

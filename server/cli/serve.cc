@@ -13,7 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "server/cli/command_line.h"
-#include "server/core/cpu_count.h"
+#include "server/core/machine.h"
 
 namespace octavo {
 namespace {
@@ -81,11 +81,12 @@ class Flags {
     return Text(name, "N", help, set)->default_str(absl::StrCat(value));
   }
 
-  void Bytes(const std::string& name, uint64_t& value, int64_t high, const std::string& help) {
+  CLI::Option* Bytes(const std::string& name, uint64_t& value, int64_t high,
+                     const std::string& help) {
     const auto set = [=, &value](const std::string& text) {
       ParseNumber(name, WithoutSizeUnit(text), 1, high, value);
     };
-    Text(name, "SIZE", help, set)->default_str(FormatBytes(value));
+    return Text(name, "SIZE", help, set)->default_str(FormatBytes(value));
   }
 
   void Time(const std::string& name, Clock::duration& value, const std::string& help) {
@@ -168,6 +169,10 @@ void AddLimitFlags(Flags flags, ServeOptions& options) {
   SchedulingOptions& queue = options.scheduling;
   TensorLimits& tensor = options.model_api.limits;
   ProgramOptions& program = options.load.program;
+  flags
+      .Bytes("--max-memory", options.max_memory, kMaxBytes,
+             "Of the whole process; by default 85% of the cgroup's or machine's")
+      ->default_str("");
   flags.Number("--max-queued-requests", queue.max_queued_requests, 1, kMaxCount,
                "Waiting for one model");
   flags.Bytes("--max-queued-bytes", queue.max_queued_bytes, kMaxBytes, "Waiting for one model");

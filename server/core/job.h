@@ -22,6 +22,7 @@
 #include "absl/status/statusor.h"
 #include "graph/plan/program.h"
 #include "kernels/tensor.h"
+#include "server/core/call_account.h"
 #include "server/core/observer.h"
 
 namespace octavo {
@@ -47,13 +48,20 @@ struct Job {
   // Memory that the request holds apart from `inputs`. It counts against the queue's limit.
   size_t other_bytes = 0;
 
+  // Optional. Takes the result before it is counted, so that it may still fail.
+  absl::AnyInvocable<absl::Status(JobResult&)> encode;
   // Required. Called exactly once, on a thread of the pool or inside Submit, and must not block.
   absl::AnyInvocable<void(absl::StatusOr<JobResult>)> done;
   // Required.
   std::shared_ptr<RequestObserver> observer;
 
-  // The caller's name for the request, for the log.
+  // The transport's, if it keeps one. It must last until `done` is called.
+  CallAccount* account = nullptr;
+
+  // For the log: the caller's names for the request, and for a target that does not exist.
   std::string id;
+  std::string trace_id;
+  std::string unknown_target;
   // Its size along the model's batch axis, for the statistics.
   uint64_t rows = 1;
 

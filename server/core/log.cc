@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/log/globals.h"
 #include "absl/log/log_sink.h"
@@ -14,6 +14,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
+#include "absl/types/span.h"
+#include "server/core/log_writer.h"
 
 namespace octavo {
 namespace {
@@ -21,6 +23,7 @@ namespace {
 constexpr std::array<std::string_view, 4> kLevelNames = {"debug", "info", "warning", "error"};
 constexpr int kFailuresPerSecond = 20;
 constexpr size_t kMaxIdBytes = 256;
+constexpr absl::Duration kEventPatience = absl::Milliseconds(100);
 
 LogLevel min_level = LogLevel::kError;
 LogFormat line_format = LogFormat::kText;
@@ -45,12 +48,26 @@ void Append(std::string& line, const LogField& field) {
   }
 }
 
+void Emit(LogLevel level, std::string_view event, absl::Span<const LogField> fields,
+          absl::Duration patience) {
+  if (level < min_level) return;
+  std::string line;
+  Append(line,
+         {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone())});
+  Append(line, {"level", kLevelNames[static_cast<size_t>(level)]});
+  Append(line, {"event", event});
+  for (const LogField& field : fields) Append(line, field);
+  line += line_format == LogFormat::kJson ? "}\n" : "\n";
+  WriteLogLine(line, patience);
+}
+
 class LibrarySink : public absl::LogSink {
   void Send(const absl::LogEntry& entry) override {
     LogLevel level = LogLevel::kError;
     if (entry.log_severity() == absl::LogSeverity::kInfo) level = LogLevel::kDebug;
     if (entry.log_severity() == absl::LogSeverity::kWarning) level = LogLevel::kWarning;
-    Log(level, "library", {{"source", entry.source_basename()}, {"message", entry.text_message()}});
+    Emit(level, "library", {{"source", entry.source_basename()}, {"message", entry.text_message()}},
+         absl::ZeroDuration());
   }
 };
 
@@ -87,31 +104,33 @@ void ConfigureLog(LogLevel level, LogFormat format) {
 }
 
 void Log(LogLevel level, std::string_view event, std::initializer_list<LogField> fields) {
-  if (level < min_level) return;
-  std::string line;
-  Append(line,
-         {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone())});
-  Append(line, {"level", kLevelNames[static_cast<size_t>(level)]});
-  Append(line, {"event", event});
-  for (const LogField& field : fields) Append(line, field);
-  line += line_format == LogFormat::kJson ? "}\n" : "\n";
-  std::fwrite(line.data(), 1, line.size(), stderr);
+  Emit(level, event, fields, kEventPatience);
 }
 
-void LogRequest(std::string_view id, std::string_view target, absl::StatusCode code,
-                const RequestTimes& times) {
-  const LogLevel level = code == absl::StatusCode::kOk ? LogLevel::kDebug : LogLevel::kWarning;
+void LogRequest(const RequestRecord& request) {
+  const bool failed = request.code != absl::StatusCode::kOk;
+  const LogLevel level = failed ? LogLevel::kWarning : LogLevel::kDebug;
   if (level < min_level) return;
   const std::optional<int64_t> skipped = min_level == LogLevel::kDebug ? 0 : AdmitFailure();
   if (!skipped) return;
-  Log(level, "request",
-      {{"id", id.substr(0, kMaxIdBytes)},
-       {"target", target},
-       {"code", absl::StatusCodeToString(code)},
-       {"total_us", Microseconds(times.total)},
-       {"queue_us", Microseconds(times.queue)},
-       {"compute_us", Microseconds(times.compute)},
-       {"skipped", *skipped}});
+  const std::string code = absl::StatusCodeToString(request.code);
+  std::vector<LogField> fields = {{"id", request.id.substr(0, kMaxIdBytes)},
+                                  {"target", request.target.substr(0, kMaxIdBytes)},
+                                  {"code", code},
+                                  {"total_us", Microseconds(request.times.total)},
+                                  {"queue_us", Microseconds(request.times.queue)},
+                                  {"compute_us", Microseconds(request.times.compute)},
+                                  {"skipped", *skipped}};
+  if (failed) fields.push_back({"reason", request.reason});
+  if (!request.trace_id.empty()) fields.push_back({"trace_id", request.trace_id});
+  Emit(level, "request", fields, absl::ZeroDuration());
+}
+
+std::string_view TraceIdOf(std::string_view traceparent) {
+  // Two digits of version, the trace's 32, the parent's 16 and two of flags.
+  if (traceparent.size() < 55 || traceparent[2] != '-' || traceparent[35] != '-') return {};
+  const std::string_view id = traceparent.substr(3, 32);
+  return std::ranges::all_of(id, absl::ascii_isxdigit) ? id : std::string_view();
 }
 
 std::string QuoteJson(std::string_view text) {

@@ -1,5 +1,5 @@
-// Where a repository finds its models. It makes one call at a time, and passes back only names
-// that ListModels gave, so a name from a request never reaches a store.
+// Where a repository finds its models. Calls of ReadModel may overlap any others. It passes back
+// only names that ListModels gave, so a name from a request never reaches a store.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "graph/graph.h"
 #include "server/core/observer.h"
@@ -61,6 +62,7 @@ struct ModelConfig {
 inline constexpr int64_t kNoVersion = -1;
 
 // For each version, a text that changes whenever its files do, or else why it has nothing to load.
+// UNAVAILABLE means that its files may well be there.
 using StoredVersions = std::map<int64_t, absl::StatusOr<std::string>>;
 
 struct StoredModel {
@@ -71,6 +73,9 @@ struct StoredModel {
 
 class ModelStore {
  public:
+  // Hears the size of all files so far, before each is read. It may block.
+  using SizeHook = absl::FunctionRef<void(uint64_t bytes)>;
+
   virtual ~ModelStore() = default;
 
   // Sorted.
@@ -78,8 +83,9 @@ class ModelStore {
   virtual absl::StatusOr<ModelConfig> ReadConfig(const std::string& model) = 0;
   virtual absl::StatusOr<StoredVersions> ListVersions(const std::string& model,
                                                       const ModelConfig& config) = 0;
+  // ABORTED means that its files are not ready yet.
   virtual absl::StatusOr<StoredModel> ReadModel(const std::string& model, int64_t version,
-                                                const ModelConfig& config) = 0;
+                                                const ModelConfig& config, SizeHook on_size) = 0;
 };
 
 }  // namespace octavo

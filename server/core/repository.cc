@@ -3,8 +3,8 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <new>
 #include <ranges>
+#include <thread>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -15,22 +15,17 @@
 namespace octavo {
 namespace {
 
-struct LoadedModel {
-  std::shared_ptr<const Program> program;
-  Signature signature;
-};
+// A load that takes longer goes on while the scan does.
+constexpr auto kQuickLoadTime = std::chrono::milliseconds(200);
+constexpr auto kPassInterval = std::chrono::milliseconds(50);
+// After this, files that are not ready count as a failure, though they are still watched.
+constexpr auto kLongestWaitForFiles = std::chrono::seconds(15);
+constexpr Clock::duration kFirstRetryDelay = std::chrono::seconds(1);
+constexpr Clock::duration kLongestRetryDelay = std::chrono::minutes(5);
 
-absl::StatusOr<LoadedModel> ReadAndWarm(ModelStore& store, const std::string& name, int64_t version,
-                                        const ModelConfig& config, const LoadOptions& options) try {
-  ABSL_ASSIGN_OR_RETURN(StoredModel stored, store.ReadModel(name, version, config));
-  LoadedModel loaded;
-  ABSL_ASSIGN_OR_RETURN(loaded.signature,
-                        Signature::Create(stored.graph.inputs, stored.graph.outputs, config.tensors,
-                                          stored.defaults));
-  ABSL_ASSIGN_OR_RETURN(loaded.program, LoadProgram(std::move(stored.graph), options));
-  return loaded;
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory");
+// Whether the same files might load later.
+bool MayPass(const absl::Status& failure) {
+  return !absl::IsInvalidArgument(failure) && !absl::IsUnimplemented(failure);
 }
 
 // Keeps the versions that the policy names, and says so if that leaves none.
@@ -48,9 +43,21 @@ void KeepNamedVersions(const std::vector<int64_t>& named, StoredVersions& stored
 
 Repository::Repository(std::unique_ptr<ModelStore> store, const LoadOptions& options,
                        Observers& observers)
-    : store_(std::move(store)), options_(options), observers_(observers) {}
+    : store_(std::move(store)), observers_(observers), loader_(*store_, options) {}
 
 absl::Status Repository::Scan(const std::stop_token& stop) {
+  while (true) {
+    ABSL_ASSIGN_OR_RETURN(const bool is_pending, ScanOnce(stop));
+    if (stop.stop_requested()) return absl::OkStatus();
+    if (!is_pending) break;
+    std::this_thread::sleep_for(kPassInterval);
+  }
+  const absl::MutexLock published_lock(published_mutex_);
+  scanned_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Repository::ScanOnce(const std::stop_token& stop) {
   const absl::MutexLock lock(scan_mutex_);
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
   std::erase_if(entries_, [&](const auto& entry) {
@@ -58,28 +65,31 @@ absl::Status Repository::Scan(const std::stop_token& stop) {
     if (gone) Publish(entry.first, {});
     return gone;
   });
+  bool is_pending = false;
   for (const std::string& name : names) {
-    if (stop.stop_requested()) return absl::OkStatus();
-    Refresh(name, entries_[name]);
+    if (stop.stop_requested()) return false;
+    is_pending |= Refresh(name, entries_[name]);
   }
   ReturnFreedMemory();
-  const absl::MutexLock published_lock(published_mutex_);
-  scanned_ = true;
-  return absl::OkStatus();
+  return is_pending;
 }
 
 absl::Status Repository::Load(std::string_view name) {
-  const absl::MutexLock lock(scan_mutex_);
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
-  const auto listed = std::ranges::find(names, name);
-  if (listed == names.end()) return UnknownModel(name);
-  Entry& entry = entries_[*listed];
-  entry.unloaded = false;
-  for (auto& [number, version] : entry.versions) {
-    if (!version.error.ok()) version.fingerprint.clear();
+  for (bool is_first = true;; is_first = false) {
+    if (!is_first) std::this_thread::sleep_for(kPassInterval);
+    const absl::MutexLock lock(scan_mutex_);
+    ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, store_->ListModels());
+    const auto listed = std::ranges::find(names, name);
+    if (listed == names.end()) return UnknownModel(name);
+    Entry& entry = entries_[*listed];
+    if (is_first) entry.unloaded = false;
+    for (auto& [number, version] : entry.versions) {
+      if (is_first && !version.error.ok()) version.retry_at = Clock::now();
+    }
+    if (Refresh(*listed, entry)) continue;
+    ReturnFreedMemory();
+    break;
   }
-  Refresh(*listed, entry);
-  ReturnFreedMemory();
 
   const Models versions = Versions(name);
   if (versions.empty()) return UnknownModel(name);
@@ -135,36 +145,48 @@ absl::Status Repository::UnknownModel(std::string_view name) const {
       absl::StrCat("the server is still loading its models, and has no '", name, "' yet"));
 }
 
-void Repository::Refresh(const std::string& name, Entry& entry) {
-  if (entry.unloaded) return;
+bool Repository::Refresh(const std::string& name, Entry& entry) {
+  if (entry.unloaded) return false;
   RefreshConfig(name, entry);
   const ModelConfig config = entry.config.value_or(ModelConfig());
   absl::StatusOr<StoredVersions> stored = store_->ListVersions(name, config);
   if (!stored.ok()) {
     // A folder that cannot be read just now is no reason to stop serving.
     const bool has_versions = !entry.versions.empty() && !entry.versions.contains(kNoVersion);
-    if (has_versions || absl::IsNotFound(stored.status())) return;
+    if (has_versions || absl::IsNotFound(stored.status())) return false;
     stored = StoredVersions{{kNoVersion, stored.status()}};
   }
   KeepNamedVersions(config.versions, *stored);
 
   std::map<int64_t, Version> versions;
   size_t serving = 0;
+  // Versions that are about to serve. Older ones stay until then, but are not loaded.
+  size_t coming = 0;
+  bool is_pending = false;
   for (const auto& [number, fingerprint] : *stored | std::views::reverse) {
     if (serving == config.max_versions) break;
+    const bool is_wanted = serving + coming < config.max_versions;
+    if (!is_wanted && entry.versions[number].program == nullptr) continue;
     Version& version = versions[number] = std::move(entry.versions[number]);
     // Its error then stands for every version.
     if (!entry.config) continue;
-    if (!fingerprint.ok()) {
-      if (version.error != fingerprint.status()) ReportFailure(name, number, fingerprint.status());
-      version = {.error = fingerprint.status()};
-    } else if (version.fingerprint != *fingerprint || version.tensors != config.tensors) {
-      LoadVersion(name, number, *fingerprint, config, version);
+    if (fingerprint.ok()) {
+      version.unlisted = absl::OkStatus();
+      if (is_wanted) Advance(name, number, *fingerprint, config, version);
+    } else {
+      if (version.unlisted != fingerprint.status())
+        ReportFailure(name, number, fingerprint.status());
+      if (!absl::IsUnavailable(fingerprint.status())) version = {};
+      version.unlisted = fingerprint.status();
     }
-    if (version.program != nullptr) ++serving;
+    const bool waits = is_wanted && fingerprint.ok() && version.is_pending();
+    is_pending |= waits;
+    serving += version.program != nullptr ? 1 : 0;
+    coming += version.program == nullptr && waits ? 1 : 0;
   }
   entry.versions = std::move(versions);
   Publish(name, entry);
+  return is_pending;
 }
 
 void Repository::RefreshConfig(const std::string& name, Entry& entry) {
@@ -183,26 +205,58 @@ void Repository::RefreshConfig(const std::string& name, Entry& entry) {
   entry.config = *std::move(config);
 }
 
-void Repository::LoadVersion(const std::string& name, int64_t number,
-                             const std::string& fingerprint, const ModelConfig& config,
-                             Version& version) {
-  const Clock::time_point start = Clock::now();
-  absl::StatusOr<LoadedModel> loaded = ReadAndWarm(*store_, name, number, config, options_);
-  // Files that are still being written can parse and yet hold the wrong weights.
-  if (loaded.ok()) {
-    absl::StatusOr<StoredVersions> after = store_->ListVersions(name, config);
-    if (!after.ok() || (*after)[number].value_or("") != fingerprint) {
-      loaded = absl::AbortedError("its files changed while they were read");
-    }
+void Repository::Advance(const std::string& name, int64_t number, const std::string& fingerprint,
+                         const ModelConfig& config, Version& version) {
+  const bool has_changed = version.fingerprint != fingerprint || version.tensors != config.tensors;
+  const bool starts = !version.load.valid() && (has_changed || Clock::now() >= version.retry_at);
+  if (starts) {
+    if (has_changed) version.retry_delay = {};
+    version.fingerprint = fingerprint;
+    version.tensors = config.tensors;
+    version.retry_at = Clock::time_point::max();
+    version.load_started = Clock::now();
+    version.load = loader_.Start(name, number, config);
   }
-  version.fingerprint = absl::IsAborted(loaded.status()) ? "" : fingerprint;
-  version.tensors = config.tensors;
-  version.error = loaded.status();
+  if (!version.load.valid() || version.load.wait_for(starts ? kQuickLoadTime : Clock::duration()) !=
+                                   std::future_status::ready) {
+    return;
+  }
+  absl::StatusOr<LoadedModel> loaded = version.load.get();
   memory_freed_ = true;
-  if (!loaded.ok()) return ReportFailure(name, number, version.error);
+  // Files that are still being written can parse and yet hold the wrong weights.
+  if (absl::StatusOr<StoredVersions> after = store_->ListVersions(name, config);
+      !after.ok() || (*after)[number].value_or("") != version.fingerprint ||
+      version.tensors != config.tensors) {
+    loaded = absl::AbortedError("its files changed while they were read");
+  }
+  loaded.ok() ? Adopt(name, number, *std::move(loaded), version)
+              : NoteFailure(name, number, loaded.status(), version);
+}
+
+void Repository::NoteFailure(const std::string& name, int64_t number, const absl::Status& failure,
+                             Version& version) {
+  const Clock::time_point now = Clock::now();
+  if (absl::IsAborted(failure)) {
+    version.retry_at = now;
+    if (!version.waiting_since) version.waiting_since = now;
+    if (now - *version.waiting_since < kLongestWaitForFiles || absl::IsAborted(version.error))
+      return;
+  } else {
+    version.waiting_since.reset();
+    version.retry_delay = std::clamp(2 * version.retry_delay, kFirstRetryDelay, kLongestRetryDelay);
+    if (MayPass(failure)) version.retry_at = now + version.retry_delay;
+  }
+  version.error = failure;
+  ReportFailure(name, number, failure);
+}
+
+void Repository::Adopt(const std::string& name, int64_t number, LoadedModel loaded,
+                       Version& version) {
   observers_.OnLoad(true);
-  version.program = std::move(loaded->program);
-  version.signature = std::make_shared<const Signature>(std::move(loaded->signature));
+  version.error = absl::OkStatus();
+  version.waiting_since.reset();
+  version.program = std::move(loaded.program);
+  version.signature = std::move(loaded.signature);
   programs_.push_back(version.program);
   for (const std::string& warning : version.signature->warnings) {
     Log(LogLevel::kWarning, "config_tensor_ignored",
@@ -211,7 +265,7 @@ void Repository::LoadVersion(const std::string& name, int64_t number,
   Log(LogLevel::kInfo, "model_loaded",
       {{"model", name},
        {"version", number},
-       {"elapsed_ms", (Clock::now() - start) / std::chrono::milliseconds(1)}});
+       {"elapsed_ms", (Clock::now() - version.load_started) / std::chrono::milliseconds(1)}});
 }
 
 void Repository::ReportFailure(const std::string& name, int64_t number,
@@ -226,7 +280,11 @@ void Repository::ReportFailure(const std::string& name, int64_t number,
 void Repository::Publish(const std::string& name, const Entry& entry) {
   Models models;
   for (const auto& [number, version] : entry.versions) {
-    const absl::Status& error = version.error.ok() ? entry.config_error : version.error;
+    absl::Status error = version.unlisted;
+    error.Update(version.error);
+    error.Update(entry.config_error);
+    // It is not listed until it has loaded or failed.
+    if (version.program == nullptr && error.ok() && !entry.unloaded) continue;
     const std::string label = number == kNoVersion ? "" : absl::StrCat(number);
     models.push_back(std::make_shared<const Model>(
         Model{name, label, entry.config.value_or(ModelConfig()), observers_.ForModel(name, label),
@@ -236,7 +294,7 @@ void Repository::Publish(const std::string& name, const Entry& entry) {
   {
     const absl::MutexLock lock(published_mutex_);
     published_[name].swap(models);
-    if (entry.versions.empty()) published_.erase(name);
+    if (published_[name].empty()) published_.erase(name);
   }
   // The old programs are freed here, outside the lock, unless a request still holds them.
   for (const std::shared_ptr<const Model>& old : models) {

@@ -18,6 +18,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "server/core/model.h"
+#include "server/core/model_loader.h"
 #include "server/core/model_store.h"
 
 namespace octavo {
@@ -28,9 +29,13 @@ class Repository {
 
   Repository(std::unique_ptr<ModelStore> store, const LoadOptions& options, Observers& observers);
 
-  // Loads what is new or changed, and drops what is gone. Fails only if the store cannot be listed,
-  // which changes nothing; a model's own failure is in Model::error. `stop` ends it between models.
+  // Loads what is new, changed or due for another try, and drops what is gone. It keeps looking for
+  // changes while it waits for a load. Fails only if the store cannot be listed, which changes
+  // nothing; a model's own failure is in Model::error. `stop` ends it, though not the loads.
   absl::Status Scan(const std::stop_token& stop = {});
+
+  // Whether the destructor would have to wait.
+  bool is_loading() { return loader_.is_busy(); }
 
   // Scans one model now, and tries again any of its versions that failed or were unloaded.
   absl::Status Load(std::string_view name);
@@ -52,7 +57,18 @@ class Repository {
     TensorLists tensors;
     std::shared_ptr<const Program> program;
     std::shared_ptr<const Signature> signature;
+    // Why the last load failed, and why the store now has nothing to load.
     absl::Status error;
+    absl::Status unlisted;
+
+    ModelLoader::Result load;
+    Clock::time_point load_started;
+    // Since when its files have not been ready.
+    std::optional<Clock::time_point> waiting_since;
+    Clock::time_point retry_at = Clock::time_point::max();
+    Clock::duration retry_delay{};
+
+    bool is_pending() const { return load.valid() || (waiting_since && !absl::IsAborted(error)); }
   };
   struct Entry {
     // The last configuration that could be read.
@@ -62,10 +78,17 @@ class Repository {
     bool unloaded = false;
   };
 
-  void Refresh(const std::string& name, Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(scan_mutex_);
+  // Both tell whether a version is still to load.
+  absl::StatusOr<bool> ScanOnce(const std::stop_token& stop);
+  bool Refresh(const std::string& name, Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(scan_mutex_);
   void RefreshConfig(const std::string& name, Entry& entry);
-  void LoadVersion(const std::string& name, int64_t number, const std::string& fingerprint,
-                   const ModelConfig& config, Version& version)
+  // Starts the version's load if one is due, and takes its result if there is one.
+  void Advance(const std::string& name, int64_t number, const std::string& fingerprint,
+               const ModelConfig& config, Version& version)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(scan_mutex_);
+  void NoteFailure(const std::string& name, int64_t number, const absl::Status& failure,
+                   Version& version);
+  void Adopt(const std::string& name, int64_t number, LoadedModel loaded, Version& version)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(scan_mutex_);
   void ReportFailure(const std::string& name, int64_t number, const absl::Status& status);
   void Publish(const std::string& name, const Entry& entry);
@@ -73,8 +96,8 @@ class Repository {
   absl::Status UnknownModel(std::string_view name) const;
 
   const std::unique_ptr<ModelStore> store_;
-  const LoadOptions options_;
   Observers& observers_;
+  ModelLoader loader_;
 
   absl::Mutex scan_mutex_;
   std::map<std::string, Entry, std::less<>> entries_ ABSL_GUARDED_BY(scan_mutex_);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/time/time.h"
+#include "graph/passes/evaluate.h"
 #include "graph/plan/executor.h"
 #include "kernels/parallel.h"
 #include "kernels/stop.h"
@@ -30,33 +31,59 @@ void WaitUntil(absl::CondVar& wake, absl::Mutex& mutex, Clock::time_point time) 
 class JobStop final : public Stop {
  public:
   JobStop(const Job& job, Clock::time_point start, Clock::duration limit)
-      : job_(job), limit_(limit), end_(job.caller_deadline) {
-    if (!HasDeadline() && limit > Clock::duration::zero()) end_ = start + limit;
+      : job_(job), limit_(limit) {
+    const bool has_deadline = job.caller_deadline != Clock::time_point::max();
+    if (!has_deadline && limit > Clock::duration::zero()) end_ = start + limit;
   }
 
   absl::Status Check() const override {
-    if (Clock::now() >= end_) {
-      if (HasDeadline()) return absl::DeadlineExceededError("the deadline passed while it ran");
-      return absl::DeadlineExceededError(absl::StrCat(
-          "the request ran for ", absl::FormatDuration(absl::FromChrono(limit_)),
-          ", the limit for one with no deadline; give it a deadline, or raise --max-compute-time"));
+    const Clock::time_point now = Clock::now();
+    if (now < end_) return CheckCaller(now);
+    return absl::DeadlineExceededError(absl::StrCat(
+        "the request ran for ", absl::FormatDuration(absl::FromChrono(limit_)),
+        ", the limit for one with no deadline; give it a deadline, or raise --max-compute-time"));
+  }
+
+  absl::Status CheckCaller(Clock::time_point now = Clock::now()) const {
+    if (now >= job_.caller_deadline) {
+      return absl::DeadlineExceededError("the deadline passed while it ran");
     }
-    if (job_.cancelled && job_.cancelled())
+    if (job_.cancelled && job_.cancelled()) {
       return absl::CancelledError("the call was cancelled while it ran");
+    }
     return absl::OkStatus();
   }
 
  private:
-  bool HasDeadline() const { return job_.caller_deadline != Clock::time_point::max(); }
-
   const Job& job_;
   Clock::duration limit_;
-  Clock::time_point end_;
+  Clock::time_point end_ = Clock::time_point::max();
 };
 
+// How far a job has come.
+enum class Phase : uint8_t { kChecking, kQueuing, kRunning };
+
+std::string_view ReasonFor(const absl::Status& status, Phase phase) {
+  using enum absl::StatusCode;
+  if (memory_budget::IsRefusal(status)) return "memory";
+  const absl::StatusCode code = status.code();
+  if (code == kCancelled || code == kDeadlineExceeded) {
+    return phase == Phase::kQueuing ? "left_in_queue" : "stopped";
+  }
+  if (code == kResourceExhausted) return phase == Phase::kQueuing ? "queue_full" : "limit";
+  if (code == kNotFound) return "unknown_target";
+  if (code == kFailedPrecondition || code == kUnavailable) return "not_loaded";
+  if (code == kUnimplemented) return "unsupported";
+  return phase == Phase::kRunning ? "bad_data" : "bad_request";
+}
+
 // Observed first, so that a client who has its answer also finds it in the metrics.
-void Finish(std::unique_ptr<Job> job, absl::StatusOr<JobResult> result) {
+void Finish(std::unique_ptr<Job> job, absl::StatusOr<JobResult> result, Phase phase) {
+  if (result.ok() && job->encode) {
+    if (absl::Status encoded = job->encode(*result); !encoded.ok()) result = std::move(encoded);
+  }
   job->times.total = Clock::now() - job->arrival;
+  if (job->account != nullptr) job->account->times = job->times;
   job->observer->OnFinish(result.status().code(), job->times);
   Statistics& statistics = job->observer->statistics();
   if (result.ok()) {
@@ -64,7 +91,9 @@ void Finish(std::unique_ptr<Job> job, absl::StatusOr<JobResult> result) {
   } else {
     statistics.AddFailure(job->times.total);
   }
-  LogRequest(job->id, job->observer->name(), result.status().code(), job->times);
+  LogRequest({job->id, job->trace_id,
+              job->unknown_target.empty() ? job->observer->name() : job->unknown_target,
+              result.status().code(), ReasonFor(result.status(), phase), job->times});
   job->done(std::move(result));
 }
 
@@ -74,14 +103,15 @@ void FinishAbandoned(Jobs& jobs) {
         job->deadline <= Clock::now()
             ? absl::DeadlineExceededError("the deadline passed in the queue")
             : absl::CancelledError("the call was cancelled in the queue");
-    Finish(std::move(job), status);
+    Finish(std::move(job), status, Phase::kQueuing);
   }
 }
 
-absl::Status RunPreparation(Job& job) try {
+absl::Status RunPreparation(Job& job, const Stop& stop) try {
+  const EvaluationScope scope(&stop);
   return std::exchange(job.prepare, nullptr)(job);
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory while preparing the request");
+} catch (const std::bad_alloc& failure) {
+  return OutOfMemory(failure);
 }
 
 // The jobs have one program.
@@ -96,6 +126,7 @@ std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor,
   for (size_t i = 0; i < jobs.size(); ++i) {
     calls[i].inputs = jobs[i]->inputs;
     calls[i].stop = &stops.emplace_back(*jobs[i], start, max_compute_time);
+    calls[i].reply = jobs[i]->account;
     rows += jobs[i]->rows;
   }
   const BatchReport report = executor.Run(*program, calls);
@@ -106,11 +137,15 @@ std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor,
   bool all_ran = true;
   for (size_t i = 0; i < jobs.size(); ++i) {
     jobs[i]->times.compute += elapsed;
+    // A reply that comes too late for its caller does not count as one.
+    if (calls[i].status.ok()) calls[i].status = stops[i].CheckCaller();
     if (calls[i].status.ok()) {
-      Finish(std::move(jobs[i]), JobResult{*calls[i].infos, std::move(calls[i].outputs)});
+      Finish(std::move(jobs[i]), JobResult{*calls[i].infos, std::move(calls[i].outputs)},
+             Phase::kRunning);
     } else {
       all_ran = false;
-      Finish(std::move(jobs[i]), std::move(calls[i].status));
+      calls[i].outputs.clear();
+      Finish(std::move(jobs[i]), std::move(calls[i].status), Phase::kRunning);
     }
   }
   // A request that was stopped or refused says nothing of what its work costs.
@@ -122,7 +157,9 @@ std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor,
 }  // namespace
 
 WorkerPool::WorkerPool(const SchedulingOptions& options, int threads_per_worker)
-    : max_compute_time_(options.max_compute_time), queue_(options) {
+    : max_compute_time_(options.max_compute_time),
+      most_kept_bytes_(memory_budget::Limit() / 4 / options.workers),
+      queue_(options) {
   for (int i = 0; i < options.workers; ++i) {
     workers_.emplace_back([this, threads_per_worker] { Work(threads_per_worker); });
   }
@@ -147,7 +184,7 @@ void WorkerPool::Submit(std::unique_ptr<Job> job) {
 
 void WorkerPool::Refuse(std::unique_ptr<Job> job, absl::Status status) {
   job->observer->OnStart();
-  Finish(std::move(job), std::move(status));
+  Finish(std::move(job), std::move(status), Phase::kChecking);
 }
 
 QueueDepth WorkerPool::depth() const {
@@ -164,12 +201,12 @@ void WorkerPool::Enqueue(std::unique_ptr<Job> job) {
   const Program* program = job->prepare ? nullptr : job->program.get();
   if (program != nullptr) {
     absl::Status status = program->CheckInputs(job->inputs);
-    if (!status.ok()) return Finish(std::move(job), std::move(status));
+    if (!status.ok()) return Finish(std::move(job), std::move(status), Phase::kChecking);
   }
   absl::ReleasableMutexLock lock(mutex_);
   if (absl::Status room = queue_.CheckRoom(program, job->bytes()); !room.ok()) {
     lock.Release();
-    return Finish(std::move(job), std::move(room));
+    return Finish(std::move(job), std::move(room), Phase::kQueuing);
   }
   const Clock::time_point due = std::min(job->deadline, Clock::now() + kSweepInterval);
   const bool sweep_sooner = due < next_sweep_;
@@ -193,6 +230,7 @@ void WorkerPool::Work(int threads) {
       if (!queue_.empty()) wake_.Signal();
       mutex_.unlock();
       const std::optional<Measurement> measurement = Serve(*batch, executor);
+      if (executor.bytes() > most_kept_bytes_) executor.Release();
       free_arena_at = Clock::now() + kArenaLifetime;
       mutex_.lock();
       queue_.Complete(*batch, measurement);
@@ -240,13 +278,13 @@ WorkerPool::Measurement WorkerPool::Prepare(Jobs& jobs) {
   Measurement measurement{.useful_growth = 1e9};
   for (std::unique_ptr<Job>& job : jobs) {
     const Clock::time_point start = Clock::now();
-    absl::Status status = RunPreparation(*job);
+    absl::Status status = RunPreparation(*job, JobStop(*job, start, max_compute_time_));
     job->times.compute = Clock::now() - start;
     measurement.elapsed += job->times.compute;
     if (!status.ok()) {
-      Finish(std::move(job), std::move(status));
+      Finish(std::move(job), std::move(status), Phase::kChecking);
     } else if (job->program == nullptr) {
-      Finish(std::move(job), JobResult{});
+      Finish(std::move(job), JobResult{}, Phase::kRunning);
     } else {
       Enqueue(std::move(job));
     }

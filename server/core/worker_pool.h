@@ -44,6 +44,8 @@ class WorkerPool {
   void Enqueue(std::unique_ptr<Job> job);
 
   const Clock::duration max_compute_time_;
+  // The working memory that a worker keeps between batches.
+  const size_t most_kept_bytes_;
   mutable absl::Mutex mutex_;
   absl::CondVar wake_;
   BatchQueue queue_ ABSL_GUARDED_BY(mutex_);

@@ -29,7 +29,8 @@ class EmbeddedStore final : public ModelStore {
   absl::StatusOr<StoredVersions> ListVersions(const std::string&, const ModelConfig&) override {
     return StoredVersions{{1, std::string("embedded")}};
   }
-  absl::StatusOr<StoredModel> ReadModel(const std::string&, int64_t, const ModelConfig&) override {
+  absl::StatusOr<StoredModel> ReadModel(const std::string&, int64_t, const ModelConfig&,
+                                        SizeHook) override {
     ABSL_ASSIGN_OR_RETURN(Graph graph, ImportOnnxBytes(Characters(kModel)));
     return StoredModel{std::move(graph)};
   }

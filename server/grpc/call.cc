@@ -1,8 +1,15 @@
 #include "server/grpc/call.h"
 
+#include <grpcpp/impl/proto_utils.h>
+
 #include <chrono>
 #include <string>
 #include <string_view>
+
+#include "absl/cleanup/cleanup.h"
+#include "kernels/errors.h"
+#include "server/core/log.h"
+#include "server/grpc/parsed_size.h"
 
 namespace octavo {
 namespace {
@@ -26,16 +33,47 @@ std::string Shortened(std::string_view message) {
   return std::string(message);
 }
 
+std::string_view HeaderOf(const grpc::CallbackServerContext& context, const char* name) {
+  const auto found = context.client_metadata().find(name);
+  if (found == context.client_metadata().end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
 }  // namespace
 
-std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context) {
+std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context, CallAccount& account) {
   auto job = std::make_unique<Job>();
+  job->account = &account;
   const auto remaining = context.deadline() - std::chrono::system_clock::now();
   if (remaining < kLongestWait) job->deadline = job->caller_deadline = job->arrival + remaining;
   job->cancelled = [&context] { return context.IsCancelled(); };
-  const auto id = context.client_metadata().find("x-request-id");
-  if (id != context.client_metadata().end()) job->id.assign(id->second.data(), id->second.size());
+  job->id = HeaderOf(context, "x-request-id");
+  job->trace_id = TraceIdOf(HeaderOf(context, "traceparent"));
   return job;
+}
+
+absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::Message& request,
+                          CallAccount& account) try {
+  const absl::Cleanup release = [&] { bytes.Clear(); };
+  ABSL_RETURN_IF_ERROR(account.request.GrowTo(ParsedSize(bytes, *request.GetDescriptor())));
+  if (grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&bytes, &request).ok()) {
+    return absl::OkStatus();
+  }
+  request.Clear();
+  return absl::InternalError(
+      absl::StrCat("the message is not a ", request.GetDescriptor()->name()));
+} catch (const std::bad_alloc& failure) {
+  return OutOfMemory(failure);
+}
+
+absl::Status SerializeReply(const google::protobuf::Message& response, grpc::ByteBuffer& bytes,
+                            CallAccount& account) {
+  bool owned = false;
+  const grpc::Status status =
+      grpc::SerializationTraits<google::protobuf::Message>::Serialize(response, &bytes, &owned);
+  account.request.ShrinkTo(0);
+  account.reply.ShrinkTo(bytes.Length());
+  return status.ok() ? absl::OkStatus() : absl::InternalError("the reply cannot be serialized");
 }
 
 grpc::Status ToGrpcStatus(const absl::Status& status) {

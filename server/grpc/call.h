@@ -1,28 +1,64 @@
-// Ties a unary gRPC call to a job of the worker pool.
-//
-//   std::unique_ptr<Job> job = NewJob(*context);
-//   grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-//   job->done = [reactor](absl::StatusOr<JobResult> result) {
-//     reactor->Finish(ToGrpcStatus(result.status()));
-//   };
-//
-// Finishing frees the request, so nothing may read it afterwards.
+// Ties a gRPC call to a job of the worker pool. Messages are parsed and serialized here and not by
+// gRPC, so that their memory is charged first, and freed as soon as it can be.
 #pragma once
 
 #include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/server_callback.h>
 #include <grpcpp/support/status.h>
 
 #include <memory>
+#include <optional>
 
 #include "absl/status/status.h"
+#include "google/protobuf/message.h"
 #include "server/core/job.h"
 
 namespace octavo {
 
-// A job that follows the call's deadline and cancellation, with its x-request-id header as the id.
-std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context);
+// A job that follows the call's deadline and cancellation, and is named by its headers.
+std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context, CallAccount& account);
+
+// Empties `bytes`, whatever the outcome.
+absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::Message& request,
+                          CallAccount& account);
+// Leaves the account charged for `bytes` alone, so the caller is to free both messages.
+absl::Status SerializeReply(const google::protobuf::Message& response, grpc::ByteBuffer& bytes,
+                            CallAccount& account);
 
 // Shortens a message that clients would refuse as too much metadata.
 grpc::Status ToGrpcStatus(const absl::Status& status);
+
+// Serves a raw unary method, and deletes itself once the reply has been sent.
+template <typename Request, typename Response>
+class UnaryCall final : public grpc::ServerUnaryReactor {
+ public:
+  // `serve` takes a job, the request, the response, and a function to call once with the status.
+  template <typename Serve>
+  UnaryCall(grpc::CallbackServerContext& context, const grpc::ByteBuffer& bytes,
+            grpc::ByteBuffer& reply, Serve serve) {
+    // gRPC would keep its buffer until the call ends, and does not read it again.
+    auto& received = const_cast<grpc::ByteBuffer&>(bytes);
+    if (const absl::Status parsed = ParseRequest(received, *request_, account_); !parsed.ok()) {
+      Finish(ToGrpcStatus(parsed));
+      return;
+    }
+    serve(NewJob(context, account_), *request_, *response_,
+          [this, &context, &reply](absl::Status status) {
+            request_.reset();
+            if (status.ok()) status = SerializeReply(*response_, reply, account_);
+            response_.reset();
+            context.AddTrailingMetadata("server-timing", account_.ServerTiming());
+            Finish(ToGrpcStatus(status));
+          });
+  }
+
+  void OnDone() override { delete this; }
+
+ private:
+  CallAccount account_;
+  std::optional<Request> request_{std::in_place};
+  std::optional<Response> response_{std::in_place};
+};
 
 }  // namespace octavo

@@ -3,7 +3,6 @@
 #include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
@@ -12,6 +11,7 @@
 
 #include "grpc/health/v1/health.pb.h"
 #include "server/grpc/credentials.h"
+#include "server/grpc/intake_governor.h"
 #include "server/grpc/unknown_methods.h"
 
 namespace octavo {
@@ -20,34 +20,40 @@ namespace {
 // They serve only reflection, loading and unloading.
 constexpr int kMaxSynchronousThreads = 256;
 
-constexpr int kMaxCallsPerConnection = 16384;
+// Clients may ping twice as often as the SDKs do. The server's own pings find clients that are
+// gone, and so free their replies.
+constexpr int kLeastPingIntervalMs = 5000;
+constexpr int kOwnPingIntervalMs = 60'000;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Address address,
-                                                              const TransportLimits& limits,
-                                                              Clock::duration max_connection_age,
-                                                              const Security& security,
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& options,
+                                                              const SecuritySource& security,
                                                               std::vector<GrpcService> services) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
 
   std::unique_ptr<GrpcServer> result(new GrpcServer);
-  result->address_ = std::move(address);
+  const auto& [address, limits, max_connection_age, max_calls] = options;
+  result->address_ = address;
+  result->governor_ = std::make_unique<IntakeGovernor>(limits.max_bytes_in_transit(), max_calls);
+  result->credentials_ = NewCredentials(security);
   result->services_ = std::move(services);
   const std::string requested = result->address_.ToString();
 
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(requested, NewCredentials(security), &result->address_.port);
+  builder.AddListeningPort(requested, result->credentials_, &result->address_.port);
   for (const GrpcService& entry : result->services_) builder.RegisterService(entry.service.get());
   result->unknown_methods_ = NewUnknownMethodService();
   builder.RegisterCallbackGenericService(result->unknown_methods_.get());
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_message_bytes));
-  builder.SetResourceQuota(grpc::ResourceQuota()
-                               .SetMaxThreads(kMaxSynchronousThreads)
-                               .Resize(limits.max_bytes_in_transit()));
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
+  builder.SetResourceQuota(result->governor_->quota().SetMaxThreads(kMaxSynchronousThreads));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, max_calls);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kLeastPingIntervalMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kOwnPingIntervalMs);
   // Otherwise a second server binds the same port, and takes some of its connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, limits.max_connections);
@@ -64,6 +70,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Address address,
   return result;
 }
 
+GrpcServer::GrpcServer() = default;
 GrpcServer::~GrpcServer() = default;
 
 void GrpcServer::SetServing(bool serving) {

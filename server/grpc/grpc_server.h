@@ -15,7 +15,13 @@
 #include "server/transport/security.h"
 #include "server/transport/transport_limits.h"
 
+namespace grpc {
+class ServerCredentials;
+}
+
 namespace octavo {
+
+class IntakeGovernor;
 
 struct GrpcService {
   // In full, as health checks give it.
@@ -25,12 +31,18 @@ struct GrpcService {
 
 class GrpcServer {
  public:
-  // Starts as not serving. `security` must outlive the server. After `max_connection_age`, unless
-  // it is 0, a client is asked to reconnect, and so may find a new replica.
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Address address,
-                                                           const TransportLimits& limits,
-                                                           Clock::duration max_connection_age,
-                                                           const Security& security,
+  struct Options {
+    Address address;
+    TransportLimits limits;
+    // After this, unless it is 0, a client is asked to reconnect, and so may find a new replica.
+    Clock::duration max_connection_age;
+    // In flight on one connection, and on all together while the port is overloaded.
+    int max_calls;
+  };
+
+  // Starts as not serving. `security` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Options& options,
+                                                           const SecuritySource& security,
                                                            std::vector<GrpcService> services);
   ~GrpcServer();
 
@@ -44,9 +56,11 @@ class GrpcServer {
   void Drain(absl::FunctionRef<bool()> idle);
 
  private:
-  GrpcServer() = default;
+  GrpcServer();
 
   Address address_;
+  std::unique_ptr<IntakeGovernor> governor_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::vector<GrpcService> services_;
   std::unique_ptr<grpc::CallbackGenericService> unknown_methods_;
   std::unique_ptr<grpc::Server> server_;

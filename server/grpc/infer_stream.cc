@@ -1,7 +1,6 @@
 #include "server/grpc/infer_stream.h"
 
-#include <grpcpp/impl/proto_utils.h>
-
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -24,6 +23,7 @@ using Response = inference::ModelStreamInferResponse;
 
 // A request, from when it is read until its reply is written.
 struct Turn {
+  CallAccount account;
   Request request;
   Response response;
   grpc::ByteBuffer reply;
@@ -81,17 +81,17 @@ class InferStream final : public InferStreamReactor {
     const absl::MutexLock lock(mutex_);
     if (finished_) return nullptr;
     Turn& turn = turns_.emplace_back();
-    turn.bytes = incoming_.Length();
+    turn.bytes = std::max(incoming_.Length(), last_reply_bytes_);
     backlog_bytes_ += turn.bytes;
     return &turn;
   }
 
   void Start(Turn& turn) {
-    if (!grpc::SerializationTraits<Request>::Deserialize(&incoming_, &turn.request).ok()) {
-      turn.request.Clear();
-      return Answer(turn, absl::InternalError("the message is not a ModelInferRequest"));
+    if (const absl::Status parsed = ParseRequest(incoming_, turn.request, turn.account);
+        !parsed.ok()) {
+      return Answer(turn, parsed);
     }
-    std::unique_ptr<Job> job = NewJob(context_);
+    std::unique_ptr<Job> job = NewJob(context_, turn.account);
     job->cancelled = [this] { return cancelled_.load(); };
     api_.Infer(std::move(job), turn.request, *turn.response.mutable_infer_response(),
                [this, &turn](const absl::Status& status) { Answer(turn, status); });
@@ -100,21 +100,21 @@ class InferStream final : public InferStreamReactor {
   void Answer(Turn& turn, const absl::Status& status) {
     inference::ModelInferResponse& result = *turn.response.mutable_infer_response();
     (*result.mutable_parameters())["triton_final_response"].set_bool_param(true);
+    (*result.mutable_parameters())["server_timing"].set_string_param(turn.account.ServerTiming());
     if (!status.ok()) {
       result.set_id(turn.request.id());
       turn.response.set_error_message(
           absl::StrCat(absl::StatusCodeToString(status.code()), ": ",
                        ToValidUtf8(ToGrpcStatus(status).error_message())));
     }
-    bool owned = false;
-    const bool serialized =
-        grpc::SerializationTraits<Response>::Serialize(turn.response, &turn.reply, &owned).ok();
-    if (!serialized) context_.TryCancel();
     Request().Swap(&turn.request);
+    const bool serialized = SerializeReply(turn.response, turn.reply, turn.account).ok();
+    if (!serialized) context_.TryCancel();
     Response().Swap(&turn.response);
     const absl::MutexLock lock(mutex_);
     if (!serialized) cancelled_ = true;
     turn.answered = true;
+    if (status.ok()) last_reply_bytes_ = turn.reply.Length();
     backlog_bytes_ -= std::exchange(turn.bytes, turn.reply.Length());
     backlog_bytes_ += turn.bytes;
     Advance();
@@ -156,6 +156,8 @@ class InferStream final : public InferStreamReactor {
   absl::Mutex mutex_;
   std::deque<Turn> turns_ ABSL_GUARDED_BY(mutex_);
   size_t backlog_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  // What each further request is expected to bring.
+  size_t last_reply_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   bool reading_ ABSL_GUARDED_BY(mutex_) = false;
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;
   bool client_done_ ABSL_GUARDED_BY(mutex_) = false;

@@ -1,5 +1,7 @@
 #include "server/grpc/inference_service.h"
 
+#include <functional>
+
 #include "inference/inference.grpc.pb.h"
 #include "server/grpc/call.h"
 #include "server/grpc/infer_stream.h"
@@ -19,7 +21,7 @@ using CallbackService =
     Generated::WithCallbackMethod_ModelReady<
     Generated::WithCallbackMethod_ServerMetadata<
     Generated::WithCallbackMethod_ModelMetadata<
-    Generated::WithCallbackMethod_ModelInfer<
+    Generated::WithRawCallbackMethod_ModelInfer<
     Generated::WithRawCallbackMethod_ModelStreamInfer<
     Generated::WithCallbackMethod_ModelConfig<
     Generated::WithCallbackMethod_ModelStatistics<
@@ -66,12 +68,10 @@ class InferenceService final : public CallbackService {
     return Answer(context, api_.ModelMetadata(*request, *response));
   }
 
-  Reactor* ModelInfer(Context* context, const inference::ModelInferRequest* request,
-                      inference::ModelInferResponse* response) override {
-    Reactor* reactor = context->DefaultReactor();
-    api_.Infer(NewJob(*context), *request, *response,
-               [reactor](const absl::Status& status) { reactor->Finish(ToGrpcStatus(status)); });
-    return reactor;
+  Reactor* ModelInfer(Context* context, const grpc::ByteBuffer* request,
+                      grpc::ByteBuffer* reply) override {
+    return new UnaryCall<inference::ModelInferRequest, inference::ModelInferResponse>(
+        *context, *request, *reply, std::bind_front(&ModelApi::Infer, &api_));
   }
 
   InferStreamReactor* ModelStreamInfer(Context* context) override {

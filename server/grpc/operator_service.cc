@@ -1,5 +1,7 @@
 #include "server/grpc/operator_service.h"
 
+#include <functional>
+
 #include "octavo/v1/operator_service.grpc.pb.h"
 #include "server/grpc/call.h"
 #include "server/operators/operator_api.h"
@@ -7,32 +9,29 @@
 namespace octavo {
 namespace {
 
-class OperatorService final : public v1::OperatorService::CallbackService {
+using RawOperatorService = v1::OperatorService::WithRawCallbackMethod_Run<
+    v1::OperatorService::WithRawCallbackMethod_Prepare<v1::OperatorService::Service>>;
+
+class OperatorService final : public RawOperatorService {
  public:
   OperatorService(WorkerPool& pool, Observers& observers, const OperatorLimits& limits,
                   const ProgramOptions& options)
       : api_(pool, observers, limits, options) {}
 
-  grpc::ServerUnaryReactor* Run(grpc::CallbackServerContext* context, const v1::RunRequest* request,
-                                v1::RunResponse* response) override {
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    api_.Run(NewJob(*context), *request, *response, Finisher(reactor));
-    return reactor;
+  grpc::ServerUnaryReactor* Run(grpc::CallbackServerContext* context,
+                                const grpc::ByteBuffer* request, grpc::ByteBuffer* reply) override {
+    return new UnaryCall<v1::RunRequest, v1::RunResponse>(
+        *context, *request, *reply, std::bind_front(&OperatorApi::Run, &api_));
   }
 
   grpc::ServerUnaryReactor* Prepare(grpc::CallbackServerContext* context,
-                                    const v1::PrepareRequest* request,
-                                    v1::PrepareResponse* response) override {
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    api_.Prepare(NewJob(*context), *request, *response, Finisher(reactor));
-    return reactor;
+                                    const grpc::ByteBuffer* request,
+                                    grpc::ByteBuffer* reply) override {
+    return new UnaryCall<v1::PrepareRequest, v1::PrepareResponse>(
+        *context, *request, *reply, std::bind_front(&OperatorApi::Prepare, &api_));
   }
 
  private:
-  static OperatorApi::Done Finisher(grpc::ServerUnaryReactor* reactor) {
-    return [reactor](const absl::Status& status) { reactor->Finish(ToGrpcStatus(status)); };
-  }
-
   OperatorApi api_;
 };
 

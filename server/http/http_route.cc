@@ -1,5 +1,6 @@
 #include "server/http/http_route.h"
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "server/core/log.h"
@@ -28,7 +29,24 @@ int HttpStatus(absl::StatusCode code) {
   // clang-format on
 }
 
+std::string PercentDecoded(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    std::string byte;
+    const bool escaped = text[i] == '%' && absl::HexStringToBytes(text.substr(i + 1, 2), &byte);
+    decoded += escaped && !byte.empty() ? byte[0] : text[i];
+    i += escaped ? 2 * byte.size() : 0;
+  }
+  return decoded;
+}
+
 }  // namespace
+
+size_t HttpReply::bytes() const {
+  size_t total = body.size();
+  for (const std::string& attachment : attachments) total += attachment.size();
+  return total;
+}
 
 HttpReply ErrorReply(const absl::Status& status) {
   const std::string_view message = status.message();
@@ -37,6 +55,13 @@ HttpReply ErrorReply(const absl::Status& status) {
   return {HttpStatus(status.code()),
           absl::StrCat(R"({"error":)", QuoteJson(shortened), R"(,"code":")",
                        absl::StatusCodeToString(status.code()), R"("})")};
+}
+
+std::vector<std::string> PathSegments(std::string_view target) {
+  std::vector<std::string> segments =
+      absl::StrSplit(target.substr(0, target.find('?')), '/', absl::SkipEmpty());
+  for (std::string& segment : segments) segment = PercentDecoded(segment);
+  return segments;
 }
 
 bool MatchPath(std::string_view path, std::span<const std::string> segments,

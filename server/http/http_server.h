@@ -1,8 +1,7 @@
-// A port that serves routes over HTTP/1.1, with TLS, the token and the limits on bodies.
+// A port that serves routes over HTTP/1.1, with TLS, the token and the limits. A few threads serve
+// all of its connections.
 #pragma once
 
-#include <atomic>
-#include <future>
 #include <memory>
 #include <vector>
 
@@ -10,54 +9,35 @@
 #include "absl/status/statusor.h"
 #include "server/http/http_route.h"
 #include "server/transport/address.h"
+#include "server/transport/lingering_close.h"
 #include "server/transport/security.h"
 #include "server/transport/transport_limits.h"
-
-namespace httplib {
-class ContentReader;
-struct Request;
-struct Response;
-class Server;
-}  // namespace httplib
 
 namespace octavo {
 
 class HttpServer {
  public:
-  // The first route that matches answers.
-  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Address address,
-                                                           const TransportLimits& limits,
-                                                           const Security& security,
-                                                           std::vector<HttpRoute> routes);
-  ~HttpServer();
+  struct Options {
+    Address address;
+    TransportLimits limits;
+    // How many the port may keep busy.
+    int cpus = 1;
+  };
 
-  const Address& address() const { return address_; }
+  // The first route that matches answers. `security` and `closer` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const Options& options,
+                                                           const SecuritySource& security,
+                                                           LingeringClose& closer,
+                                                           std::vector<HttpRoute> routes);
+  virtual ~HttpServer() = default;
+
+  virtual const Address& address() const = 0;
 
   // From here on, only health checks are answered.
-  void RefuseRequests() { refusing_ = true; }
+  virtual void RefuseRequests() = 0;
   // Finishes the requests being answered, and closes the port. Connections that stay busy long
   // after the work is `idle`, such as a slow upload, are cut.
-  void Drain(absl::FunctionRef<bool()> idle);
-
- private:
-  class Exchange;
-
-  HttpServer(Address address, const TransportLimits& limits, const Security& security,
-             std::vector<HttpRoute> routes);
-  void Configure();
-  absl::Status Bind();
-  void Serve(const httplib::Request& request, httplib::Response& response,
-             const httplib::ContentReader* reader);
-
-  Address address_;
-  const TransportLimits limits_;
-  const Security security_;
-  const std::vector<HttpRoute> routes_;
-  std::atomic<bool> refusing_ = false;
-  std::atomic<size_t> exchanges_ = 0;
-  std::atomic<size_t> bytes_in_transit_ = 0;
-  const std::unique_ptr<httplib::Server> server_;
-  std::future<void> listener_;
+  virtual void Drain(absl::FunctionRef<bool()> idle) = 0;
 };
 
 }  // namespace octavo

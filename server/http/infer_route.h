@@ -5,7 +5,7 @@
 
 namespace octavo {
 
-// Runs the model and version that are the request's arguments, and waits for the answer.
-HttpReply AnswerInfer(const ModelApi& api, HttpRequest& http);
+// Runs the model and version that are the request's arguments, and responds once that is done.
+void AnswerInfer(const ModelApi& api, HttpRequest& http);
 
 }  // namespace octavo

@@ -26,8 +26,9 @@ Request About(const HttpRequest& http) {
 
 template <typename Request>
 absl::StatusOr<Request> Receive(HttpRequest& http) {
-  std::string json;
-  ABSL_RETURN_IF_ERROR(http.ReadBody([&](std::string_view piece) { json += piece; }));
+  ABSL_RETURN_IF_ERROR(http.body().status);
+  std::string& json = http.body().json;
+  ABSL_RETURN_IF_ERROR(http.account().request.GrowTo(DecodingBytes(json)));
   Request request;
   ABSL_RETURN_IF_ERROR(DecodeRestRequest(std::move(json), request));
   return request;
@@ -84,20 +85,21 @@ HttpReply ModelReady(const ModelApi& api, const HttpRequest& http) {
 }  // namespace
 
 std::vector<HttpRoute> RestRoutes(ModelApi& api) {
+  using enum HttpRoute::Kind;
   const auto json = [&api](Json (*answer)(ModelApi&, HttpRequest&)) {
     return [&api, answer](HttpRequest& http) {
       Json body = answer(api, http);
-      return body.ok() ? HttpReply{.body = *std::move(body)} : ErrorReply(body.status());
+      http.Respond(body.ok() ? HttpReply{.body = *std::move(body)} : ErrorReply(body.status()));
     };
   };
-  const auto live = [](HttpRequest&) { return HttpReply{200, R"({"live":true})"}; };
+  const auto live = [](HttpRequest& http) { http.Respond({200, R"({"live":true})"}); };
   // The protocol's text names the key `live`, and KServe's client reads `ready`.
-  const auto ready = [&api](HttpRequest&) {
-    return api.ready() ? HttpReply{200, R"({"live":true,"ready":true})"}
-                       : HttpReply{503, R"({"live":true,"ready":false})"};
+  const auto ready = [&api](HttpRequest& http) {
+    http.Respond(api.ready() ? HttpReply{200, R"({"live":true,"ready":true})"}
+                             : HttpReply{503, R"({"live":true,"ready":false})"});
   };
-  const auto infer = [&api](HttpRequest& http) { return AnswerInfer(api, http); };
-  const auto model_ready = [&api](HttpRequest& http) { return ModelReady(api, http); };
+  const auto infer = [&api](HttpRequest& http) { AnswerInfer(api, http); };
+  const auto model_ready = [&api](HttpRequest& http) { http.Respond(ModelReady(api, http)); };
 
   std::vector<HttpRoute> routes = {{"GET", "/v2/models/stats", json(Stats)}};
   for (const std::string model : {"/v2/models/*", "/v2/models/*/versions/*"}) {
@@ -107,17 +109,20 @@ std::vector<HttpRoute> RestRoutes(ModelApi& api) {
                                  {"GET", model + "/config", json(Config)},
                                  {"GET", model + "/stats", json(Stats)}});
   }
-  routes.insert(routes.end(),
-                {{"GET", "/v2", json(ServerMetadata)},
-                 {"GET", "/v2/health/live", live, /*health_check=*/true},
-                 {"GET", "/v2/health/ready", ready, /*health_check=*/true},
-                 {"POST", "/v2/repository/index", json(Index)},
-                 {"POST", "/v2/repository/models/*/load",
-                  json(Control<inference::RepositoryModelLoadRequest, &ModelApi::Load>)},
-                 {"POST", "/v2/repository/models/*/unload",
-                  json(Control<inference::RepositoryModelUnloadRequest, &ModelApi::Unload>)}});
+  routes.insert(
+      routes.end(),
+      {{"GET", "/v2", json(ServerMetadata)},
+       {"GET", "/v2/health/live", live, kHealthCheck},
+       {"GET", "/v2/health/ready", ready, kHealthCheck},
+       {"POST", "/v2/repository/index", json(Index)},
+       {"POST", "/v2/repository/models/*/load",
+        json(Control<inference::RepositoryModelLoadRequest, &ModelApi::Load>), kSlow},
+       {"POST", "/v2/repository/models/*/unload",
+        json(Control<inference::RepositoryModelUnloadRequest, &ModelApi::Unload>), kSlow}});
   for (const MissingFeature& feature : MissingFeatures()) {
-    const auto refuse = [refusal = feature.refusal](HttpRequest&) { return ErrorReply(refusal); };
+    const auto refuse = [refusal = feature.refusal](HttpRequest& http) {
+      http.Respond(ErrorReply(refusal));
+    };
     for (const std::string_view path : feature.paths) {
       routes.push_back({"", std::string(path), refuse});
     }

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "kernels/errors.h"
 #include "server/inference/datatype.h"
@@ -20,17 +20,30 @@ using Parameters = google::protobuf::Map<std::string, inference::InferParameter>
 // A longer timeout is as good as none, and would overflow the clock.
 constexpr uint64_t kLongestTimeoutMicroseconds = uint64_t{1} << 45;
 
-absl::StatusOr<size_t> FindPort(std::span<const ServedTensor> ports, std::string_view name,
-                                std::string_view kind) {
-  const auto found =
-      std::ranges::find_if(ports, [&](const ServedTensor& each) { return each.port.name == name; });
-  if (found != ports.end()) return found - ports.begin();
-  const auto append_name = [](std::string* out, const ServedTensor& each) {
-    absl::StrAppend(out, "'", each.port.name, "'");
-  };
-  return Invalid("the model has no ", kind, " '", name, "'; it has ",
-                 ports.empty() ? "none" : absl::StrJoin(ports, ", ", append_name));
-}
+class PortFinder {
+ public:
+  PortFinder(std::span<const ServedTensor> ports, std::string_view kind)
+      : ports_(ports), kind_(kind) {}
+
+  // Most requests name the ports in their order, and need no index.
+  absl::StatusOr<size_t> Find(std::string_view name, size_t likely) {
+    if (likely < ports_.size() && ports_[likely].port.name == name) return likely;
+    for (; indexed_ < ports_.size(); ++indexed_)
+      index_.emplace(ports_[indexed_].port.name, indexed_);
+    if (const auto found = index_.find(name); found != index_.end()) return found->second;
+    const auto append_name = [](std::string* out, const ServedTensor& each) {
+      absl::StrAppend(out, "'", each.port.name, "'");
+    };
+    return Invalid("the model has no ", kind_, " '", name, "'; it has ",
+                   ports_.empty() ? "none" : absl::StrJoin(ports_, ", ", append_name));
+  }
+
+ private:
+  std::span<const ServedTensor> ports_;
+  std::string_view kind_;
+  absl::flat_hash_map<std::string_view, size_t> index_;
+  size_t indexed_ = 0;
+};
 
 // These change what a tensor's bytes mean, so they cannot be ignored as other parameters are.
 absl::Status RefuseExtensions(const Parameters& parameters) {
@@ -133,9 +146,10 @@ absl::StatusOr<std::vector<Tensor>> DecodeInputs(const inference::ModelInferRequ
   }
   std::vector<Tensor> tensors(ports.size());
   std::vector<bool> given(ports.size());
+  PortFinder finder(ports, "input");
   for (int i = 0; i < request.inputs_size(); ++i) {
     const Input& input = request.inputs(i);
-    ABSL_ASSIGN_OR_RETURN(const size_t port, FindPort(ports, input.name(), "input"));
+    ABSL_ASSIGN_OR_RETURN(const size_t port, finder.Find(input.name(), i));
     if (given[port]) return Invalid("input '", input.name(), "' is given twice");
     given[port] = true;
     absl::StatusOr<Tensor> tensor = DecodeInput(
@@ -160,11 +174,12 @@ absl::StatusOr<std::vector<size_t>> SelectOutputs(const inference::ModelInferReq
   for (size_t port = 0; request.outputs().empty() && port < ports.size(); ++port) {
     if (ports[port].listed) selected.push_back(port);
   }
+  PortFinder finder(ports, "output");
+  std::vector<bool> asked(request.outputs().empty() ? 0 : ports.size());
   for (const auto& output : request.outputs()) {
-    ABSL_ASSIGN_OR_RETURN(const size_t port, FindPort(ports, output.name(), "output"));
-    if (absl::c_linear_search(selected, port)) {
-      return Invalid("output '", output.name(), "' is asked for twice");
-    }
+    ABSL_ASSIGN_OR_RETURN(const size_t port, finder.Find(output.name(), selected.size()));
+    if (asked[port]) return Invalid("output '", output.name(), "' is asked for twice");
+    asked[port] = true;
     if (const absl::Status status = RefuseExtensions(output.parameters()); !status.ok()) {
       return WithContext(status, absl::StrCat("output '", output.name(), "'"));
     }

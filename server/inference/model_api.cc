@@ -16,6 +16,12 @@ namespace {
 // The reply echoes the id, and must stay below gRPC's 2 GiB with the largest outputs.
 constexpr size_t kMaxIdBytes = size_t{1} << 16;
 
+std::string NameAskedFor(std::string_view name, std::string_view version) {
+  constexpr size_t kMaxBytes = 128;
+  return absl::StrCat(name.substr(0, kMaxBytes), version.empty() ? "" : "/",
+                      version.substr(0, kMaxBytes));
+}
+
 absl::Status CheckRepositoryName(std::string_view name) {
   if (name.empty()) return absl::OkStatus();
   return Invalid("repository_name must be empty: the server has one repository");
@@ -59,8 +65,8 @@ absl::StatusOr<std::vector<size_t>> FillJob(const Model& model,
   job.other_bytes = request.ByteSizeLong();
   for (const std::string& raw : request.raw_input_contents()) job.other_bytes -= raw.size();
   return SelectOutputs(request, model.signature->outputs);
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory while decoding the request");
+} catch (const std::bad_alloc& failure) {
+  return OutOfMemory(failure);
 }
 
 }  // namespace
@@ -139,6 +145,8 @@ void ModelApi::Infer(std::unique_ptr<Job> job, const inference::ModelInferReques
   absl::StatusOr<std::vector<size_t>> selected =
       model.ok() ? FillJob(**model, request, options_.limits, *job) : model.status();
   if (!selected.ok()) {
+    if (!model.ok())
+      job->unknown_target = NameAskedFor(request.model_name(), request.model_version());
     job->done = [done = std::move(done)](absl::StatusOr<JobResult> result) mutable {
       done(result.status());
     };
@@ -147,11 +155,13 @@ void ModelApi::Infer(std::unique_ptr<Job> job, const inference::ModelInferReques
   response.set_model_name((*model)->name);
   response.set_model_version((*model)->version);
   response.set_id(request.id());
-  job->done = [&response, &self = *job, signature = (*model)->signature,
-               selected = *std::move(selected),
-               done = std::move(done)](absl::StatusOr<JobResult> result) mutable {
-    done(result.ok() ? EncodeOutputs(*std::move(result), signature->outputs, selected, response)
-                     : ExplainTimeout(self, result.status()));
+  job->encode = [&response, signature = (*model)->signature,
+                 selected = *std::move(selected)](JobResult& result) {
+    return EncodeOutputs(std::move(result), signature->outputs, selected, response);
+  };
+  job->done = [&self = *job,
+               done = std::move(done)](const absl::StatusOr<JobResult>& result) mutable {
+    done(ExplainTimeout(self, result.status()));
   };
   pool_.Submit(std::move(job));
 }
@@ -160,6 +170,7 @@ void ModelApi::Refuse(std::unique_ptr<Job> job, std::string_view name, std::stri
                       const absl::Status& status) const {
   const auto model = repository_.Find(name, version);
   job->observer = model.ok() ? (*model)->observer : unknown_model_;
+  if (!model.ok()) job->unknown_target = NameAskedFor(name, version);
   job->done = [](const absl::StatusOr<JobResult>&) {};
   WorkerPool::Refuse(std::move(job), status);
 }

@@ -168,6 +168,19 @@ absl::Status ReadModelControl(std::string json, Request& request) {
 
 }  // namespace
 
+size_t DecodingBytes(std::string_view json) {
+  // The parser keeps four bytes for each mark and each value, and a value can become eight.
+  constexpr size_t kBytesPerValue = 24;
+  constexpr size_t kBytesPerObject = 384;
+  size_t values = 0;
+  size_t objects = 0;
+  for (const char c : json) {
+    values += c == ',' || c == '[' || c == ']' || c == ':' || c == '"' ? 1 : 0;
+    objects += c == '{' ? 1 : 0;
+  }
+  return 3 * json.size() + values * kBytesPerValue + objects * kBytesPerObject;
+}
+
 absl::Status DecodeRestRequest(std::string json, std::string binary, const TensorLimits& limits,
                                inference::ModelInferRequest& request) {
   InputReader inputs(std::move(binary), limits);

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "inference/inference.pb.h"
@@ -13,6 +14,9 @@ namespace octavo {
 
 // JSON with this much spare capacity is parsed where it lies.
 inline constexpr size_t kJsonPadding = 64;
+
+// About the most memory that decoding takes, with the text itself.
+size_t DecodingBytes(std::string_view json);
 
 // `binary` is what follows the JSON under the binary tensor extension. Every input ends up in
 // raw_input_contents.

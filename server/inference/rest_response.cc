@@ -2,17 +2,21 @@
 
 #include <google/protobuf/json/json.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "server/core/call_account.h"
 #include "server/core/log.h"
 #include "server/inference/datatype.h"
 #include "server/inference/json_elements.h"
 
 namespace octavo {
 namespace {
+
+constexpr size_t kJsonBytesPerOutput = 256;
 
 template <typename Message>
 bool ReadFlag(const Message& message, std::string_view name, bool otherwise) {
@@ -27,10 +31,31 @@ bool WantsBinary(const inference::ModelInferRequest& request, int output) {
 
 }  // namespace
 
+bool WantsText(const inference::ModelInferRequest& request) {
+  for (int i = 0; i < std::max(request.outputs_size(), 1); ++i) {
+    if (!WantsBinary(request, i)) return true;
+  }
+  return false;
+}
+
+size_t MostJsonBytes(const inference::ModelInferRequest& request,
+                     const inference::ModelInferResponse& response) {
+  size_t bytes = 0;
+  for (int i = 0; i < response.outputs_size(); ++i) {
+    const auto& output = response.outputs(i);
+    const TensorInfo info{ParseDatatype(output.datatype()).value_or(DataType::kUint8),
+                          Shape(output.shape().begin(), output.shape().end())};
+    bytes += kJsonBytesPerOutput + (WantsBinary(request, i) ? 0 : MostTextBytes(info));
+  }
+  return bytes;
+}
+
 RestResponse EncodeRestResponse(const inference::ModelInferRequest& request,
                                 inference::ModelInferResponse response) {
   RestResponse rest;
   std::string& json = rest.json;
+  // Growing would copy it. What stays unwritten is never resident.
+  json.reserve(MostJsonBytes(request, response) + response.id().size() + kJsonBytesPerOutput);
   absl::StrAppend(&json, R"({"model_name":)", QuoteJson(response.model_name()),
                   R"(,"model_version":")", response.model_version(), "\"");
   if (!response.id().empty()) absl::StrAppend(&json, R"(,"id":)", QuoteJson(response.id()));

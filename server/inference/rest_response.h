@@ -14,6 +14,12 @@ struct RestResponse {
   std::vector<std::string> binary;
 };
 
+// Whether any output is to be a JSON list.
+bool WantsText(const inference::ModelInferRequest& request);
+// About the most that those lists can take.
+size_t MostJsonBytes(const inference::ModelInferRequest& request,
+                     const inference::ModelInferResponse& response);
+
 // The response must be the answer to the request.
 RestResponse EncodeRestResponse(const inference::ModelInferRequest& request,
                                 inference::ModelInferResponse response);

@@ -3,14 +3,14 @@
 #include <prometheus/histogram.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <vector>
 
+#include "kernels/memory_budget.h"
 #include "kernels/onednn/isa.h"
+#include "server/core/log_writer.h"
 #include "server/core/version.h"
 
 namespace octavo {
@@ -22,19 +22,24 @@ using prometheus::MetricType;
 
 constexpr size_t kStatusCodes = static_cast<size_t>(absl::StatusCode::kUnauthenticated) + 1;
 
+// Their counters start at zero, or else rate() would miss the first burst.
+constexpr std::array kUsualCodes = {absl::StatusCode::kOk,
+                                    absl::StatusCode::kCancelled,
+                                    absl::StatusCode::kInvalidArgument,
+                                    absl::StatusCode::kDeadlineExceeded,
+                                    absl::StatusCode::kNotFound,
+                                    absl::StatusCode::kResourceExhausted,
+                                    absl::StatusCode::kFailedPrecondition,
+                                    absl::StatusCode::kUnimplemented,
+                                    absl::StatusCode::kInternal,
+                                    absl::StatusCode::kUnavailable};
+
 Histogram LatencyHistogram() {
   return Histogram({0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
                     0.25, 0.5, 1, 2.5, 5, 10});
 }
 
 double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-double ResidentBytes() {
-  double total_pages = 0;
-  double resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> total_pages >> resident_pages;
-  return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
-}
 
 // The samples of one scrape. A prometheus::Registry would own the series itself, and could free one
 // that a request in flight still uses.
@@ -69,6 +74,21 @@ class Page {
   std::vector<prometheus::MetricFamily> families_;
 };
 
+void AddMemory(Page& page) {
+  page.AddGauge("process_resident_memory_bytes", "Resident memory.", {}, memory_budget::Resident());
+  page.AddGauge("octavo_memory_limit_bytes", "As in --max-memory.", {}, memory_budget::Limit());
+  const auto add = [&](const char* kind, size_t bytes) {
+    page.AddGauge("octavo_memory_bytes", "What counts against the limit.", {{"kind", kind}}, bytes);
+  };
+  add("weights", memory_budget::Charged(MemoryUse::kWeights));
+  add("working", memory_budget::Charged(MemoryUse::kWorking));
+  add("requests", memory_budget::Charged(MemoryUse::kRequests));
+  add("replies", memory_budget::Charged(MemoryUse::kReplies));
+  add("other", memory_budget::Uncharged());
+  page.AddCounter("octavo_memory_refusals_total", "Allocations that the limit had no room for.", {},
+                  memory_budget::Refusals());
+}
+
 void AddServerState(const ServerState& state, Page& page) {
   const onednn::Isa& isa = onednn::DetectIsa();
   page.AddGauge("octavo_build_info", "Always 1; the labels give the releases.",
@@ -80,7 +100,9 @@ void AddServerState(const ServerState& state, Page& page) {
                 state.threads_per_worker);
   page.AddGauge("octavo_queue_depth", "Requests waiting for a worker.", {}, state.queue.requests);
   page.AddGauge("octavo_queue_bytes", "Memory that waiting requests hold.", {}, state.queue.bytes);
-  page.AddGauge("process_resident_memory_bytes", "Resident memory.", {}, ResidentBytes());
+  page.AddCounter("octavo_log_lines_dropped_total", "Lines that a stalled log had no room for.", {},
+                  DroppedLogLines());
+  AddMemory(page);
   for (const std::shared_ptr<const Model>& model : state.models) {
     const Labels labels = {{"model", model->name}, {"version", model->version}};
     page.AddGauge("octavo_model_ready", "1 if the version can serve.", labels,
@@ -137,7 +159,8 @@ class Metrics::Series final : public RequestObserver {
     page.AddCounter("octavo_planning_seconds_total", "Time spent on misses.", labels_,
                     Seconds(Clock::duration(planning_ticks_)));
     for (size_t code = 0; code < kStatusCodes; ++code) {
-      if (code != 0 && answers_[code] == 0) continue;
+      const auto usual = std::ranges::count(kUsualCodes, static_cast<absl::StatusCode>(code));
+      if (usual == 0 && answers_[code] == 0) continue;
       Labels labels = labels_;
       labels.push_back({"code", absl::StatusCodeToString(static_cast<absl::StatusCode>(code))});
       page.AddCounter("octavo_requests_total", "Requests answered, by gRPC status code.", labels,

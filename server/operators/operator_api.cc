@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "kernels/errors.h"
 #include "server/operators/lower_program.h"
 #include "server/operators/message_digest.h"
@@ -15,6 +16,7 @@ namespace {
 constexpr size_t kBytesPerConstantByte = 3;
 // An allowance for an operation's nodes and plans.
 constexpr size_t kBytesPerOperation = 256 << 10;
+constexpr size_t kMaxLoggedHandleBytes = 128;
 constexpr size_t kMaxWarmUpBytes = 64 << 20;
 
 std::string_view LabelOf(const v1::Program& program) {
@@ -34,10 +36,10 @@ absl::StatusOr<CachedProgram> MakeEntry(Graph graph, ProgramOptions options, std
 absl::Status BindInputs(const v1::RunRequest& request, const TensorLimits& limits,
                         std::shared_ptr<const Program> program, Job& job) {
   const std::vector<Port>& ports = program->inputs();
+  absl::flat_hash_set<std::string_view> names;
+  for (const Port& port : ports) names.insert(port.name);
   for (const auto& [name, tensor] : request.inputs()) {
-    if (std::ranges::find(ports, name, &Port::name) == ports.end()) {
-      return Invalid("input '", name, "' is not an input of the program");
-    }
+    if (!names.contains(name)) return Invalid("input '", name, "' is not an input of the program");
   }
   for (const Port& port : ports) {
     const auto found = request.inputs().find(port.name);
@@ -85,6 +87,7 @@ void OperatorApi::Run(std::unique_ptr<Job> job, const v1::RunRequest& request,
         request.has_program() ? LabelOf(request.program()) : OperatorName(request.operation()));
     job->other_bytes = request.ByteSizeLong();
     job->prepare = [this, &request](Job& self) -> absl::Status {
+      const WeightsScope weights;
       ABSL_RETURN_IF_ERROR(request.has_program() ? BindProgram(request, self)
                                                  : BindOperation(request, self));
       // The inputs, which now count by themselves, are part of the request.
@@ -102,6 +105,7 @@ void OperatorApi::Prepare(std::unique_ptr<Job> job, const v1::PrepareRequest& re
   job->observer = observers_.ForOperator("Prepare");
   job->other_bytes = request.ByteSizeLong();
   job->prepare = [this, &request, &response](Job& /*self*/) -> absl::Status {
+    const WeightsScope weights;
     ABSL_ASSIGN_OR_RETURN(*response.mutable_handle(), Keep(request.program()));
     return absl::OkStatus();
   };
@@ -116,6 +120,7 @@ absl::Status OperatorApi::BindHandle(const v1::RunRequest& request, Job& job) {
   job.observer = observers_.ForOperator(entry ? entry->label : "");
   if (!request.has_handle()) return Invalid("one of operation, program and handle is required");
   if (!entry) {
+    job.unknown_target = request.handle().substr(0, kMaxLoggedHandleBytes);
     return absl::NotFoundError(
         absl::StrCat("handle '", request.handle(), "' is not prepared; prepare the program again"));
   }

@@ -5,13 +5,17 @@
 #include <set>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
 #include "graph/onnx/import.h"
 #include "kernels/errors.h"
+#include "kernels/memory_budget.h"
 #include "server/core/log.h"
 #include "server/core/text_file.h"
 #include "server/store/files.h"
 #include "server/store/model_folder.h"
 #include "server/store/triton_config.h"
+#include "server/store/watched_files.h"
 
 namespace octavo {
 namespace {
@@ -32,21 +36,15 @@ void AppendFolderState(const fs::path& folder, int depth, std::string& fingerpri
   }
 }
 
+// Files from before the start have often just been copied for it, and need no long wait.
+constexpr auto kLeastQuietTime = std::chrono::milliseconds(100);
+
 // The files that a version's last load read or looked for, as they were just before.
 struct FilesRead {
-  std::map<fs::path, std::string> fingerprints;
+  WatchedFiles files;
   // Stands for their state. A load learns of new files and yet leaves this as it is, so that only a
   // change looks like one. 0 is before any look.
   uint64_t generation = 0;
-
-  bool NoticeChanges() {
-    bool changed = generation == 0;
-    for (auto& [path, known] : fingerprints) {
-      const std::string now = StateOf(path).fingerprint;
-      changed |= std::exchange(known, now) != now;
-    }
-    return changed;
-  }
 };
 
 class FolderStore final : public ModelStore {
@@ -56,9 +54,16 @@ class FolderStore final : public ModelStore {
 
   absl::StatusOr<std::vector<std::string>> ListModels() override {
     ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, ListTop());
+    const absl::MutexLock lock(mutex_);
+    root_is_model_ = !one_file_ && !options_.model_name.empty() &&
+                     ToValidUtf8(options_.model_name) == options_.model_name && IsOneModel(paths);
+    if (root_is_model_) return std::vector{options_.model_name};
+    // What cannot be examined is taken to be still there.
     const auto is_onnx = [](const fs::path& path) {
-      return path.extension() == ".onnx" && IsFile(path);
+      return path.extension() == ".onnx" && (IsFile(path) || !CheckVisible(path).ok());
     };
+    const bool is_sole_model =
+        std::ranges::count_if(paths, is_onnx) == 1 && std::ranges::none_of(paths, IsFolder);
     // Beside other models, a file in another format is taken for the source of one.
     const bool only_other_formats =
         std::ranges::none_of(paths, is_onnx) && std::ranges::none_of(paths, IsFolder);
@@ -67,11 +72,12 @@ class FolderStore final : public ModelStore {
     for (const fs::path& path : paths) {
       const bool lone =
           one_file_ || is_onnx(path) || (only_other_formats && !CheckModelFormat(path).ok());
-      const std::string name = lone ? NameOfLoneFile(path) : path.filename().string();
+      const std::string name =
+          lone ? NameOfLoneFile(path, is_sole_model) : path.filename().string();
       // Neither a request nor a metric label can hold a name that is not UTF-8.
       if (ToValidUtf8(name) != name) {
         if (one_file_) return Invalid("the model's name is not UTF-8; set --model-name");
-      } else if (lone || IsFolder(path)) {
+      } else if (lone || IsFolder(path) || !CheckVisible(path).ok()) {
         names.insert(name);
         if (lone) lone_files.emplace(name, path);
       }
@@ -82,7 +88,9 @@ class FolderStore final : public ModelStore {
   }
 
   absl::StatusOr<ModelConfig> ReadConfig(const std::string& model) override {
-    const fs::path path = options_.root / model / kConfigFile;
+    const absl::MutexLock lock(mutex_);
+    const fs::path path = FolderOf(model) / kConfigFile;
+    ABSL_RETURN_IF_ERROR(CheckVisible(path));
     if (!IsFile(path)) return ModelConfig();
     ABSL_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
     absl::StatusOr<ModelConfig> config = ParseTritonConfig(text, model);
@@ -92,17 +100,18 @@ class FolderStore final : public ModelStore {
 
   absl::StatusOr<StoredVersions> ListVersions(const std::string& model,
                                               const ModelConfig& config) override {
+    const absl::MutexLock lock(mutex_);
     ABSL_ASSIGN_OR_RETURN(const ModelFiles files, FindVersions(model, config));
     std::map<int64_t, FilesRead>& files_read = files_read_[model];
     std::erase_if(files_read, [&](const auto& entry) { return !files.contains(entry.first); });
     StoredVersions versions;
     for (const auto& [version, file] : files) {
-      if (!file.ok()) {
-        versions[version] = file.status();
+      if (absl::Status found = file.ok() ? CheckVisible(*file) : file.status(); !found.ok()) {
+        versions[version] = std::move(found);
         continue;
       }
       FilesRead& read = files_read[version];
-      if (read.NoticeChanges()) read.generation = ++generations_;
+      if (read.files.NoticeChanges() || read.generation == 0) read.generation = ++generations_;
       std::string fingerprint =
           absl::StrCat(read.generation, "/", file->string(), "/", StateOf(*file).fingerprint);
       // A lone file shares its folder with unrelated ones.
@@ -113,30 +122,64 @@ class FolderStore final : public ModelStore {
   }
 
   absl::StatusOr<StoredModel> ReadModel(const std::string& model, int64_t version,
-                                        const ModelConfig& config) override {
-    ABSL_ASSIGN_OR_RETURN(const ModelFiles files, FindVersions(model, config));
-    const auto file = files.find(version);
-    if (file == files.end() || !file->second.ok()) return absl::NotFoundError("its file is gone");
-    std::map<fs::path, std::string>& fingerprints = files_read_[model][version].fingerprints;
-    fingerprints.clear();
+                                        const ModelConfig& config, SizeHook on_size) override {
+    ABSL_ASSIGN_OR_RETURN(const fs::path file, FindFile(model, version, config));
+    WatchedFiles::Files read;
     uint64_t bytes = 0;
+    MemoryCharge parsed(MemoryUse::kWeights);
+    absl::Status refusal;
+    const auto admit = [&](const fs::path& path) -> absl::Status {
+      WatchedFiles::File& seen = read[path] = Look(model, version, path);
+      bytes += seen.state.bytes;
+      ABSL_RETURN_IF_ERROR(CheckModelBytes(bytes));
+      const bool is_new = seen.state.changed > started_;
+      ABSL_RETURN_IF_ERROR(
+          CheckSettled(path, seen,
+                       std::max<Clock::duration>(
+                           kLeastQuietTime, is_new ? options_.quiet_time : Clock::duration())));
+      on_size(bytes);
+      if (path == file) ABSL_RETURN_IF_ERROR(parsed.GrowTo(bytes));
+      seen.checksum = ChecksumOf(path);
+      return absl::OkStatus();
+    };
     ImportOptions options;
     options.before_reading = [&](const fs::path& path) {
-      const FileState state = StateOf(path);
-      if (fingerprints.emplace(path, state.fingerprint).second) bytes += state.bytes;
-      return CheckModelBytes(bytes);
+      if (refusal.ok() && !read.contains(path)) refusal = admit(path);
+      return refusal;
     };
     for (const TensorConfig& input : config.tensors.inputs) {
       if (input.optional) options.optional_inputs.insert(input.name);
     }
-    absl::StatusOr<ImportedModel> imported = ImportOnnxModel(*file->second, options);
+    absl::StatusOr<ImportedModel> imported = ImportOnnxModel(file, options);
+    {
+      const absl::MutexLock lock(mutex_);
+      files_read_[model][version].files.Replace(std::move(read));
+    }
     // The importer would repeat this for each tensor.
-    ABSL_RETURN_IF_ERROR(CheckModelBytes(bytes));
+    ABSL_RETURN_IF_ERROR(refusal);
     ABSL_RETURN_IF_ERROR(imported.status());
     return StoredModel{std::move(imported->graph), std::move(imported->defaults)};
   }
 
  private:
+  absl::StatusOr<fs::path> FindFile(const std::string& model, int64_t version,
+                                    const ModelConfig& config) {
+    const absl::MutexLock lock(mutex_);
+    ABSL_ASSIGN_OR_RETURN(const ModelFiles files, FindVersions(model, config));
+    const auto file = files.find(version);
+    if (file == files.end() || !file->second.ok()) return absl::NotFoundError("its file is gone");
+    return file->second;
+  }
+
+  WatchedFiles::File Look(const std::string& model, int64_t version, const fs::path& path) {
+    const absl::MutexLock lock(mutex_);
+    return files_read_[model][version].files.Look(path);
+  }
+
+  fs::path FolderOf(const std::string& model) const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return root_is_model_ ? options_.root : options_.root / model;
+  }
+
   absl::Status CheckModelBytes(uint64_t bytes) const {
     if (bytes <= options_.max_model_bytes) return absl::OkStatus();
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -160,20 +203,22 @@ class FolderStore final : public ModelStore {
     return paths;
   }
 
-  std::string NameOfLoneFile(const fs::path& path) const {
-    const bool renamed = !options_.model_name.empty() && (one_file_ || path.stem() == "model");
+  std::string NameOfLoneFile(const fs::path& path, bool is_sole_model) const {
+    const bool renamed =
+        !options_.model_name.empty() && (one_file_ || is_sole_model || path.stem() == "model");
     return renamed ? options_.model_name : path.stem().string();
   }
 
-  bool IsLoneFile(const std::string& model, const fs::path& file) const {
+  bool IsLoneFile(const std::string& model, const fs::path& file) const
+      ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     const auto lone = lone_files_.find(model);
     return lone != lone_files_.end() && lone->second == file;
   }
 
   // A folder that has something to serve hides a lone file of the same name.
-  absl::StatusOr<ModelFiles> FindVersions(const std::string& model,
-                                          const ModelConfig& config) const {
-    absl::StatusOr<ModelFiles> files = FindModelFiles(options_.root / model, config.file_name);
+  absl::StatusOr<ModelFiles> FindVersions(const std::string& model, const ModelConfig& config) const
+      ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    absl::StatusOr<ModelFiles> files = FindModelFiles(FolderOf(model), config.file_name);
     const auto lone = lone_files_.find(model);
     const auto has_file = [](const auto& version) { return version.second.ok(); };
     if (lone == lone_files_.end() || (files.ok() && std::ranges::any_of(*files, has_file))) {
@@ -185,9 +230,12 @@ class FolderStore final : public ModelStore {
 
   const FolderOptions options_;
   const bool one_file_;
-  std::map<std::string, fs::path> lone_files_;
-  std::map<std::string, std::map<int64_t, FilesRead>> files_read_;
-  uint64_t generations_ = 0;
+  const std::chrono::system_clock::time_point started_ = std::chrono::system_clock::now();
+  absl::Mutex mutex_;
+  bool root_is_model_ ABSL_GUARDED_BY(mutex_) = false;
+  std::map<std::string, fs::path> lone_files_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::map<int64_t, FilesRead>> files_read_ ABSL_GUARDED_BY(mutex_);
+  uint64_t generations_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace

@@ -15,10 +15,13 @@ namespace octavo {
 struct FolderOptions {
   // A repository, or one model file.
   std::filesystem::path root;
-  // If set, the name of that file, or of ROOT/model.onnx.
+  // If set, the name of that file or of ROOT/model.onnx, or of the one model that ROOT holds if
+  // that is a file or ROOT is its own folder.
   std::string model_name;
   // Of one version's model file and external data together.
   uint64_t max_model_bytes = uint64_t{8} << 30;
+  // How long files that are newer than the store must have stayed unchanged, to be loaded.
+  Clock::duration quiet_time = std::chrono::seconds(1);
 
   bool IsOneFile() const;
 };

@@ -102,6 +102,16 @@ absl::Status MissingModelFile(const fs::path& wanted) {
 
 }  // namespace
 
+bool IsOneModel(std::span<const fs::path> contents) {
+  const auto is_version = [](const fs::path& path) {
+    return VersionNamed(path.filename()).has_value();
+  };
+  return std::ranges::any_of(contents, is_version) &&
+         std::ranges::all_of(contents, [&](const fs::path& path) {
+           return is_version(path) || (IsFile(path) && path.extension() != ".onnx");
+         });
+}
+
 absl::Status CheckModelFormat(const fs::path& name) {
   const std::string path = "/" + name.string();
   for (const OtherFormat& format : kOtherFormats) {
@@ -119,13 +129,15 @@ absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& folder, const std::str
   std::vector<fs::path> bare_files;
   std::vector<int64_t> without_file;
   for (const std::string& name : names) {
-    if (name.ends_with(".onnx") && IsFile(folder / name)) bare_files.push_back(folder / name);
+    if (name.ends_with(".onnx") && (IsFile(folder / name) || !CheckVisible(folder / name).ok())) {
+      bare_files.push_back(folder / name);
+    }
     const std::optional<int64_t> version = VersionNamed(name);
-    if (!version || !IsFolder(folder / name)) continue;
+    if (!version || (!IsFolder(folder / name) && CheckVisible(folder / name).ok())) continue;
     fs::path file = folder / name / file_name;
     // Triton keeps a model that has external data in a folder named like the file.
     if (IsFolder(file)) file /= "model.onnx";
-    if (IsFile(file)) {
+    if (IsFile(file) || !CheckVisible(file).ok()) {
       files[*version] = std::move(file);
     } else {
       without_file.push_back(*version);

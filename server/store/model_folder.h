@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -23,5 +24,8 @@ absl::StatusOr<ModelFiles> FindModelFiles(const std::filesystem::path& folder,
 
 // Fails, with the next step, if the name is that of a model in another format than ONNX.
 absl::Status CheckModelFormat(const std::filesystem::path& name);
+
+// Whether a folder with these contents holds versions, and not models.
+bool IsOneModel(std::span<const std::filesystem::path> contents);
 
 }  // namespace octavo

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "kernels/parallel.h"
-#include "server/core/cpu_count.h"
+#include "server/core/machine.h"
 #include "server/tools/progress.h"
 #include "server/tools/report.h"
 #include "server/tools/text.h"

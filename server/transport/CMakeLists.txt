@@ -1,4 +1,4 @@
 find_package(OpenSSL REQUIRED)
 
 octavo_library(octavo_server_transport octavo_server_core)
-target_link_libraries(octavo_server_transport PRIVATE OpenSSL::Crypto)
+target_link_libraries(octavo_server_transport PRIVATE OpenSSL::SSL)

@@ -86,15 +86,11 @@ void LingeringClose::Watch() {
   while (CloseFinished()) std::this_thread::sleep_for(kWatchInterval);
 }
 
-int ShutDownNow(int descriptor, int how) {
-  return static_cast<int>(syscall(SYS_shutdown, descriptor, how));
-}
-
 }  // namespace octavo
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
 extern "C" int shutdown(int descriptor, int how) noexcept {
   octavo::LingeringClose* const closer = octavo::active;
   const bool lingers = how == SHUT_RDWR && closer != nullptr && closer->Keep(descriptor);
-  return octavo::ShutDownNow(descriptor, lingers ? SHUT_WR : how);
+  return static_cast<int>(syscall(SYS_shutdown, descriptor, lingers ? SHUT_WR : how));
 }

@@ -1,9 +1,10 @@
 // Lets the last replies on a connection reach the client after the server has closed it.
 //
-// gRPC and the HTTP library shut a socket down both ways as soon as their last bytes are in its
-// buffer. If the client then writes anything, such as an HTTP/2 window update, the kernel resets
-// the connection and drops those bytes. Neither library has a setting or a hook for this, so the
-// program defines shutdown() itself, to stop only the sending and keep the socket a while.
+// If a socket is closed with bytes still in its buffer, and the client then writes anything, such
+// as an HTTP/2 window update, the kernel resets the connection and drops those bytes. The HTTP
+// ports call Keep. gRPC shuts its sockets down both ways, even those that a passive listener hands
+// it, and a duplicate does not outlast that. So the program defines shutdown() itself, to stop only
+// the sending and keep the socket a while.
 #pragma once
 
 #include <chrono>
@@ -46,8 +47,5 @@ class LingeringClose {
   bool ending_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread watcher_;
 };
-
-// The system's own shutdown().
-int ShutDownNow(int descriptor, int how);
 
 }  // namespace octavo

@@ -191,11 +191,11 @@ def test_the_manuals_overlay_is_admitted_and_stops_at_a_bad_model(kubectl, tmp_p
 def test_the_serving_runtime_serves_a_download_and_passes_its_probe(runtime, tmp_path):
     (container,) = runtime["containers"]
     assert variables(container)["OCTAVO_MODEL_REPOSITORY"] == "/mnt/models"
-    (tmp_path / "digits").mkdir()
-    shutil.copy(ROOT / "server/embedded/digits.onnx", tmp_path / "digits")
+    shutil.copy(ROOT / "server/embedded/digits.onnx", tmp_path / "model.onnx")
+    name = variables(container)["OCTAVO_MODEL_NAME"].replace("{{.Name}}", "digits")
     program, *arguments = container["readinessProbe"]["exec"]["command"]
     assert program == "octavo"
-    with start(container, OCTAVO_MODEL_REPOSITORY=str(tmp_path)) as server:
+    with start(container, OCTAVO_MODEL_REPOSITORY=str(tmp_path), OCTAVO_MODEL_NAME=name) as server:
         addresses = {"OCTAVO_GRPC_PORT": server.grpc, "OCTAVO_HTTP_PORT": server.http}
         moved = variables(container) | {name: a.split(":")[1] for name, a in addresses.items()}
         assert run_octavo(*arguments, **moved).returncode == 0

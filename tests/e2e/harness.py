@@ -68,8 +68,9 @@ def triton_inputs(inputs: Tensors) -> list[triton.InferInput]:
 class Server:
     """`octavo serve` on free loopback ports, ready once constructed.
 
-    `grpc`, `http` and `metrics` are host:port. `wrapper` is a command such as taskset. Leaving the
-    `with` block fails unless the server then shuts down cleanly, so a crash fails its test.
+    `grpc`, `http` and `metrics` are host:port. `wrapper` is a command such as taskset. With
+    `stalled_log`, standard error is a pipe that nobody reads. Leaving the `with` block fails unless
+    the server then shuts down cleanly, so a crash fails its test.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class Server:
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
         binary: Path = BINARY,
+        stalled_log: bool = False,
     ) -> None:
         self._folder = tempfile.TemporaryDirectory()
         stdout, self._stderr = (Path(self._folder.name) / name for name in ("stdout", "stderr"))
@@ -88,7 +90,7 @@ class Server:
                 [*wrapper, binary, "serve", *map(str, [*source, *flags])],
                 env={**os.environ, **FREE_PORTS, **(env or {})},
                 stdout=out,
-                stderr=err,
+                stderr=subprocess.PIPE if stalled_log else err,
             )
         try:
             eventually(lambda: "Try it" in stdout.read_text() or self.process.poll() is not None)
@@ -115,6 +117,8 @@ class Server:
                 code = self.process.wait(PATIENCE_S)
             finally:
                 self.process.kill()
+                if self.process.stderr:
+                    self.process.stderr.close()
             if code != 0:
                 raise RuntimeError(f"the server exited with {code}:\n{self.log()[-8000:]}")
 
@@ -132,6 +136,10 @@ class Server:
         samples = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", page, re.MULTILINE)
         wanted = [f'{label}="{value}"' for label, value in labels.items()]
         return sum(float(value) for found, value in samples if all(w in found for w in wanted))
+
+    def peak_resident_bytes(self) -> int:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024
 
     def resident_bytes(self) -> float:
         return self.metric("process_resident_memory_bytes")

@@ -52,6 +52,18 @@ def slow_relay(address):
 
 
 @contextlib.contextmanager
+def held_relay(address):
+    """Gives an address, and an event that lets replies pass while it is set."""
+    flowing = threading.Event()
+    flowing.set()
+    with relay(address, lambda _: flowing.wait()) as relayed:
+        try:
+            yield relayed, flowing
+        finally:
+            flowing.set()
+
+
+@contextlib.contextmanager
 def cutting_relay(address, after_bytes):
     """Gives an address, and an event for when it has cut one reply."""
     cut = threading.Event()

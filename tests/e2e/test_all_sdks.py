@@ -1,5 +1,6 @@
 """What the Python, Go and C++ SDKs must do alike."""
 
+import contextlib
 import signal
 import time
 
@@ -96,6 +97,22 @@ def test_no_call_fails_when_one_of_three_replicas_is_killed(serve, language):
             victim.__exit__()
     assert replay.failures == []
     assert replay.calls > 400
+
+
+def test_no_call_hangs_or_fails_when_one_of_two_replicas_freezes(serve):
+    """All SDKs at once, since each needs 20 seconds to notice."""
+    frozen, survivors = serve(), {language: serve() for language in SDKS}
+    with contextlib.ExitStack() as stack:
+        replays = [
+            stack.enter_context(Replay(language, f"{frozen.grpc},{survivor.grpc}"))
+            for language, survivor in survivors.items()
+        ]
+        await_traffic([frozen, *survivors.values()])
+        frozen.process.send_signal(signal.SIGSTOP)
+        stack.callback(frozen.process.send_signal, signal.SIGCONT)
+        time.sleep(1)
+        await_traffic(survivors.values())
+    assert [replay.failures for replay in replays] == [[]] * len(SDKS)
 
 
 @each_sdk

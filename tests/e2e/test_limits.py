@@ -57,7 +57,7 @@ def test_request_limits(start, flags, model, fits, too_large, code, message):
 def test_running_out_of_memory_fails_only_that_request(start):
     stub = connect(start())
     with fails("RESOURCE_EXHAUSTED", "out of memory"):
-        stub.ModelInfer(request("slow", column(20_000)))
+        stub.ModelInfer(request("slow", column(17_000)))
     assert floats(stub.ModelInfer(request("slow", column(3)))) == [9]
 
 

@@ -92,7 +92,7 @@ def test_a_burst_of_connections_is_served_at_once(start):
 def test_the_queue_treats_rest_like_grpc(start):
     server = start("--max-queued-requests", 3, "--max-batch-size", 1, "--log-level", "debug")
     blocker = occupy_worker(server, connect(server))
-    infer(server, "add", body(parameters={"timeout": 1000})).check(504, "deadline")
+    infer(server, "add", body(parameters={"timeout": 1000})).check(504, "'timeout', of 1000 microseconds")
     last = Connection(server).start(ADD, body(), {"X-Request-Id": "last"})
     wait_for_depth(server, 1)
     first = Connection(server).start(ADD, body(id="first", parameters={"priority": 1}))
@@ -102,6 +102,7 @@ def test_the_queue_treats_rest_like_grpc(start):
     leaver.close()
     eventually(lambda: server.metric("octavo_requests_total", code="CANCELLED") == 1, seconds=10)
     assert first.reply().data == last.reply().data == [2, 3, 4, 5]
+    eventually(lambda: "id=last" in server.log())
     assert server.log().index("id=first") < server.log().index("id=last")
     assert blocker.result()
 

@@ -1,8 +1,9 @@
 """TLS, mutual TLS and the bearer token, on both API ports."""
 
 import json
+import shutil
+import signal
 import ssl
-import subprocess
 import urllib.request
 
 import graphs
@@ -10,8 +11,9 @@ import grpc
 import pytest
 import rest
 from calls import connect, fails, floats, open_channel, request
+from certificates import issue
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from harness import http_get, run_octavo
+from harness import eventually, http_get, run_octavo
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 TOKEN = "a-token-for-tests"
@@ -21,13 +23,8 @@ TOKEN = "a-token-for-tests"
 def pki(tmp_path_factory):
     """NAME.crt and NAME.key for a CA, a server and a client that it signed, and a stranger."""
     folder = tmp_path_factory.mktemp("pki")
-    signed = "-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1"
-    for name, extra in [("ca", ""), ("stranger", ""), ("server", signed), ("client", signed)]:
-        command = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2 "
-            f"-subj /CN={name} -keyout {name}.key -out {name}.crt {extra}"
-        )
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    for name, authority in [("ca", None), ("stranger", None), ("server", "ca"), ("client", "ca")]:
+        issue(folder, name, authority)
     (folder / "token").write_text(f"{TOKEN}\r\n", "utf-8-sig")
     graphs.publish(folder / "models", "add", graphs.adder(1))
     return folder
@@ -110,6 +107,44 @@ def test_every_call_but_a_health_check_needs_the_token(serve, pki):
     reply = rest.infer(server, "add", rest.body(), {"Authorization": f"Bearer {TOKEN}"})
     assert reply.data == [2, 3, 4, 5]
     assert TOKEN not in server.log() + server.banner
+
+
+@pytest.mark.parametrize("hang_up", [True, False])
+def test_a_new_certificate_is_taken_and_a_broken_one_is_not(serve, pki, tmp_path, hang_up):
+    for kind in ("crt", "key"):
+        shutil.copy(pki / f"server.{kind}", tmp_path)
+    server = serve(pki / "models", *tls_flags(tmp_path))
+
+    def await_event(event):
+        if hang_up:
+            server.process.send_signal(signal.SIGHUP)
+        eventually(lambda: f"event={event}" in server.log())
+
+    shutil.copy(pki / "client.key", tmp_path / "server.key")
+    await_event("security_reload_failed")
+    assert call_grpc(server, pki) == call_https(server, pki) == [2, 3, 4, 5]
+    issue(tmp_path, "ca")
+    issue(tmp_path, "server", "ca")
+    await_event("security_reloaded")
+    assert call_grpc(server, tmp_path) == call_https(server, tmp_path) == [2, 3, 4, 5]
+
+
+def test_a_token_can_be_rotated(serve, pki, tmp_path):
+    def admits(token):
+        header = {"authorization": f"Bearer {token}"}
+        by_grpc = connect(server).ModelInfer.future(request("add"), metadata=list(header.items()))
+        return {rest.call(server, "/v2", None, header).status == 200, not by_grpc.exception()}
+
+    file = tmp_path / "tokens"
+    file.write_text("old\r\n\r\n new \r\n")
+    server = serve(pki / "models", "--token-file", file)
+    assert admits("old") == admits("new") == {True}
+    file.write_text("new")
+    eventually(lambda: admits("old") == {False})
+    assert admits("new") == {True}
+    file.write_text("")
+    eventually(lambda: "security_reload_failed" in server.log())
+    assert admits("") == {False}
 
 
 def test_unusable_files_stop_the_start(pki):

@@ -13,6 +13,7 @@ from rest import Connection
 # Alone, each of these takes many minutes, which is far beyond the tests' patience.
 KERNEL = np.arange(256 * 256).astype(np.int8).reshape(1, 1, 256, 256)
 PIXEL = np.ones((1, 1, 1, 1), np.uint8)
+PADDED = octavo.ConvShape(pad_top=2000, pad_bottom=2000, pad_left=2000, pad_right=2000)
 
 
 def endless():
@@ -58,11 +59,19 @@ def test_a_rest_call_stops_when_its_client_leaves(serve, repository):
 
 def test_an_operator_call_stops_at_its_deadline(serve, repository):
     server = serve(repository, "--workers", 1)
-    padded = octavo.ConvShape(pad_top=2000, pad_bottom=2000, pad_left=2000, pad_right=2000)
     with octavo.Client(server.grpc, timeout=0.5) as client, pytest.raises(octavo.Error):
-        client.raw_ops.ConvInteger(x=PIXEL, w=KERNEL, shape=padded)
+        client.raw_ops.ConvInteger(x=PIXEL, w=KERNEL, shape=PADDED)
     assert floats(connect(server).ModelInfer(request("add"), timeout=PATIENCE_S)) == [2, 3, 4, 5]
     assert server.metric("octavo_batch_size_count", operator="ConvInteger") == 1
+
+
+def test_folding_a_programs_constants_stops_too(serve, repository):
+    server = serve(repository, "--workers", 1)
+    program = octavo.Program()
+    program.output("y", program.raw_ops.ConvInteger(x=PIXEL, w=KERNEL, shape=PADDED))
+    with octavo.Client(server.grpc, timeout=0.5) as client, pytest.raises(octavo.Error):
+        client.prepare(program)
+    assert floats(connect(server).ModelInfer(request("add"), timeout=PATIENCE_S)) == [2, 3, 4, 5]
 
 
 def test_the_limit_of_compute_time_is_for_calls_with_no_deadline(serve, repository):

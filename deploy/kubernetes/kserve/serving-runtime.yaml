@@ -17,6 +17,8 @@ spec:
       args: [serve]
       env:
         - { name: OCTAVO_MODEL_REPOSITORY, value: /mnt/models }
+        # KServe fills in the InferenceService's name, which its clients call.
+        - { name: OCTAVO_MODEL_NAME, value: "{{.Name}}" }
         - { name: OCTAVO_HTTP_PORT, value: "8080" }
         - { name: OCTAVO_GRPC_PORT, value: "9000" }
         - { name: OCTAVO_STRICT, value: "true" }

@@ -149,7 +149,8 @@ class Checker {
       for (const std::string& bytes : calls[i].outputs) {
         outputs.push_back(Tensor::View((*calls[i].infos)[outputs.size()], bytes.data()));
       }
-      Note(i, how, CompareBytes(calls[i].status.ok() ? Answer(outputs) : calls[i].status, fresh_[i]));
+      Note(i, how,
+           CompareBytes(calls[i].status.ok() ? Answer(outputs) : calls[i].status, fresh_[i]));
     }
   }
 

@@ -18,8 +18,6 @@ Coverage CheckModels(int count, Focus focus, std::optional<Form> form = std::nul
   // A reference that shrugs, or allows anything, would pass every model.
   EXPECT_GT(coverage.valid, 4 * coverage.undefined);
   EXPECT_GT(coverage.pinned, coverage.elements * 3 / 4);
-  printf("valid %ld invalid %ld undefined %ld elements %ld pinned %ld\n", coverage.valid,
-         coverage.invalid, coverage.undefined, coverage.elements, coverage.pinned);  // DEBUG
   return coverage;
 }
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <thread>
 
 #include "graph/plan/executor.h"
@@ -28,8 +29,8 @@ struct FakeStore : ModelStore {
     for (const auto& [version, amount] : files) fingerprints[version] = absl::StrCat(amount);
     return fingerprints;
   }
-  absl::StatusOr<StoredModel> ReadModel(const std::string&, int64_t version,
-                                        const ModelConfig&) override {
+  absl::StatusOr<StoredModel> ReadModel(const std::string&, int64_t version, const ModelConfig&,
+                                        SizeHook) override {
     ++reads;
     const int amount = files.at(version);
     if (while_reading) std::exchange(while_reading, nullptr)();
@@ -40,7 +41,7 @@ struct FakeStore : ModelStore {
   ModelConfig config;
   std::map<int64_t, int> files;
   std::function<void()> while_reading;
-  int reads = 0;
+  std::atomic<int> reads = 0;
 };
 
 class RepositoryTest : public ::testing::Test {
@@ -83,9 +84,8 @@ TEST_F(RepositoryTest, DiscardsFilesThatChangeWhileTheyAreRead) {
   ScanWith({{1, 10}});
   store->while_reading = [this] { store->files[1] = 12; };
   ScanWith({{1, 11}});
-  EXPECT_EQ(Added().value(), 10);
-  ASSERT_OK(repository.Scan());
   EXPECT_EQ(Added().value(), 12);
+  EXPECT_EQ(store->reads, 3);
 }
 
 TEST_F(RepositoryTest, KeepsTheNewestVersionsThatLoad) {

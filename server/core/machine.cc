@@ -1,6 +1,8 @@
-#include "server/core/cpu_count.h"
+#include "server/core/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -27,9 +29,15 @@ std::optional<double> QuotaOf(const fs::path& group) {
   return quota / period;
 }
 
-}  // namespace
+std::optional<double> MemoryLimitOf(const fs::path& group) {
+  double bytes = 0;
+  std::ifstream(group / "memory.max") >> bytes;
+  std::ifstream(group / "memory.limit_in_bytes") >> bytes;
+  return bytes > 0 ? std::optional(bytes) : std::nullopt;
+}
 
-std::optional<double> CgroupCpuQuota(const fs::path& root) {
+std::optional<double> TightestLimit(const fs::path& root, const std::string& controller,
+                                    std::optional<double> (*limit_of)(const fs::path&)) {
   std::optional<double> tightest;
   std::ifstream memberships(root / "proc/self/cgroup");
   for (std::string line; std::getline(memberships, line);) {
@@ -37,15 +45,37 @@ std::optional<double> CgroupCpuQuota(const fs::path& root) {
     const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (parts.size() != 3) continue;
     const std::vector<std::string> controllers = absl::StrSplit(parts[1], ',');
-    if (!parts[1].empty() && !absl::c_linear_search(controllers, "cpu")) continue;
-    const fs::path mount = root / "sys/fs/cgroup" / (parts[1].empty() ? "" : "cpu");
+    if (!parts[1].empty() && !absl::c_linear_search(controllers, controller)) continue;
+    const fs::path mount = root / "sys/fs/cgroup" / (parts[1].empty() ? "" : controller);
     for (fs::path group = fs::path(parts[2]).relative_path();; group = group.parent_path()) {
-      const std::optional<double> quota = QuotaOf(mount / group);
+      const std::optional<double> quota = limit_of(mount / group);
       if (quota && (!tightest || *quota < *tightest)) tightest = quota;
       if (group.empty()) break;
     }
   }
   return tightest;
+}
+
+}  // namespace
+
+std::optional<double> CgroupCpuQuota(const fs::path& root) {
+  return TightestLimit(root, "cpu", QuotaOf);
+}
+
+std::optional<double> CgroupMemoryLimit(const fs::path& root) {
+  return TightestLimit(root, "memory", MemoryLimitOf);
+}
+
+size_t UsableMemory() {
+  const auto machine = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return static_cast<size_t>(std::min(machine, CgroupMemoryLimit().value_or(machine)));
+}
+
+size_t RaiseOpenFileLimit() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  const rlimit raised{files.rlim_max, files.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : files.rlim_cur;
 }
 
 int UsableCpus() {

@@ -1,4 +1,4 @@
-#include "server/core/cpu_count.h"
+#include "server/core/machine.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::optional<double> QuotaWith(const std::string& memberships,
-                                const std::map<std::string, std::string>& cgroup_files) {
+                                const std::map<std::string, std::string>& cgroup_files, decltype(&CgroupCpuQuota) read = CgroupCpuQuota) {
   const fs::path root = fs::path(::testing::TempDir()) / ("cgroup-" + std::to_string(getpid()));
   const auto write = [](const fs::path& path, const std::string& text) {
     fs::create_directories(path.parent_path());
@@ -21,7 +21,7 @@ std::optional<double> QuotaWith(const std::string& memberships,
   };
   write(root / "proc/self/cgroup", memberships);
   for (const auto& [name, text] : cgroup_files) write(root / "sys/fs/cgroup" / name, text);
-  const std::optional<double> quota = CgroupCpuQuota(root);
+  const std::optional<double> quota = read(root);
   fs::remove_all(root);
   return quota;
 }
@@ -45,6 +45,12 @@ TEST(CgroupCpuQuota, ReadsVersionOneMountedAtItsOwnGroup) {
   };
   EXPECT_EQ(QuotaWith(memberships, files("50000")), 0.5);
   EXPECT_EQ(QuotaWith(memberships, files("-1")), std::nullopt);
+}
+
+TEST(CgroupMemoryLimit, ReadsBothVersions) {
+  EXPECT_EQ(QuotaWith("0::/pod/app", {{"pod/memory.max", "2048"}, {"pod/app/memory.max", "max"}}, CgroupMemoryLimit), 2048);
+  EXPECT_EQ(QuotaWith("5:memory:/docker/x", {{"memory/memory.limit_in_bytes", "4096"}}, CgroupMemoryLimit), 4096);
+  EXPECT_EQ(QuotaWith("0::/", {{"memory.max", "max"}}, CgroupMemoryLimit), std::nullopt);
 }
 
 }  // namespace
