@@ -52,6 +52,8 @@ function(octavo_highway_library name)
     PROPERTY COMPILE_OPTIONS "-DHWY_DISABLED_TARGETS=(~(${targets}|HWY_AVX3_DL))")
   octavo_library(${name} ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE hwy::hwy)
+  # After a header that was precompiled at -O2, GCC leaves plain loops in Highway's targets scalar.
+  set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   # GCC would otherwise inline less in a group than in a file of its own.
   target_compile_options(${name} PRIVATE
     -O3 $<$<CXX_COMPILER_ID:GNU>:--param=large-unit-insns=1000000>)

@@ -16,7 +16,7 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 PREFIX = Path(sys.prefix).resolve()
 # Libraries whose code may be inside the binary, where the loader does not list it.
-COMPILED_IN = ("cli11", "cpp-httplib", "libhwy", "libonnx", "nlohmann_json")
+COMPILED_IN = ("cli11", "libboost-headers", "libhwy", "libonnx", "nlohmann_json")
 GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so\.\d+")
 # OpenSSL reads settings and loads modules from the prefix in which it was installed. On another
 # machine anyone might own that path, so the copies name one that belongs to root.

@@ -167,7 +167,10 @@ void Stage::Keep(std::string signature, const std::shared_ptr<const Plan>& plan)
     classes_.pop_back();
   }
 
-  while (!plans_.empty() && class_bytes_ + plan_bytes_ + bytes > cache_bytes_) {
+  // A plan is far cheaper to make again than a class.
+  const size_t room =
+      std::min(cache_bytes_ / 4, cache_bytes_ - std::min(class_bytes_, cache_bytes_));
+  while (!plans_.empty() && plan_bytes_ + bytes > room) {
     Evict(std::prev(plans_.end()), evicted);
   }
   plans_.push_front({std::move(signature), plan, bytes});

@@ -11,6 +11,8 @@
 namespace octavo {
 namespace {
 
+constexpr size_t kMostSpareBytes = size_t{8} << 20;
+
 // Adds the time of its scope to a step, if the call asks for that.
 class StepTimer {
  public:
@@ -65,7 +67,11 @@ void StageRunner::Run(std::span<StageCall> calls, size_t memory_limit, Collect c
       if (!calls[first].status.ok()) continue;
     }
     workspace_.set_limit(memory_limit - std::min(bytes, memory_limit));
-    arena_.Reserve(bytes);
+    // A decoder's past grows with each request, and each new arena has to be faulted in.
+    if (bytes > arena_.size() || arena_.data() == nullptr) {
+      arena_.Reserve(bytes + std::min({bytes / 4, kMostSpareBytes,
+                                       (memory_limit - std::min(bytes, memory_limit)) / 8}));
+    }
     Start(calls.subspan(first, end - first));
     RunSteps();
     for (const Cursor& cursor : cursors_) {

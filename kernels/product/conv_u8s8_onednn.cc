@@ -31,7 +31,9 @@ namespace {
 using onednn::DetectIsa;
 using onednn::TileConvolution;
 
-constexpr int kFittedTiles = 12;
+// A matrix loses little to the fixed heights, and a window has to be unfolded for them.
+constexpr int kFittedMatrices = 4;
+constexpr int kFittedWindows = 12;
 constexpr int64_t kMaxHeight = 256;
 // Its code grows with the window, and so does the time to generate it.
 constexpr int64_t kMaxTaps = 1024;
@@ -72,7 +74,8 @@ class Primitives {
 
   // Null if it is new, and there are enough already.
   const Entry* Fitted(const ProductShape& tile) const {
-    const bool is_full = fitted_.load(std::memory_order_relaxed) >= kFittedTiles;
+    const int most = tile.window.taps() == 1 ? kFittedMatrices : kFittedWindows;
+    const bool is_full = fitted_.load(std::memory_order_relaxed) >= most;
     if (const Entry* entry = Find(tile); entry != nullptr || is_full) return entry;
     ++fitted_;
     return &Make(tile);

@@ -139,7 +139,7 @@ std::optional<BatchQueue::Batch> BatchQueue::Take() {
 // however many long jobs wait, a short one waits for one batch of each other size at most.
 const Job* BatchQueue::FindLeader(const Lane& lane, Filter is_wanted, Clock::time_point now) {
   uint64_t earliest = lane.turns;
-  for (size_t size = 0; size < kSizeClasses; ++size) {
+  for (size_t size = 0; size < kSizeClasses && lane.jobs.size() > 1; ++size) {
     if (lane.jobs_of_size[size] > 0) earliest = std::min(earliest, lane.last_turn[size]);
   }
   const Job* leader = nullptr;

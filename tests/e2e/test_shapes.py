@@ -17,7 +17,7 @@ def test_new_sizes_are_bound_within_the_limit_and_counted(serve, tmp_path):
     ]
     assert counts == [2, 65, 1]
     assert server.metric("octavo_planning_seconds_total", model="mlp") > 0
-    assert 50_000 < server.metric("octavo_plan_bytes", model="mlp") <= 100_000
+    assert 20_000 < server.metric("octavo_plan_bytes", model="mlp") <= 100_000
 
 
 def test_a_prepared_program_compiles_once_for_all_its_sizes(serve):

@@ -94,7 +94,7 @@ TEST(ShapeClasses, WhatIsKeptIsBoundedInBytesAndRecent) {
     ASSERT_EQ(CountPlanning(*program, frequent).hits, 1);
     ASSERT_LE(program->plan_bytes(), kLimit);
   }
-  EXPECT_GT(program->plan_bytes(), kLimit / 2);
+  EXPECT_GT(program->plan_bytes(), kLimit / 5);
   EXPECT_EQ(CountPlanning(*program, {g.Floats({1, 8, 24})}).bindings, 1);
 }
 
