@@ -39,16 +39,16 @@ def measure(workload: Workload, seconds: float, folder: Path) -> None:
         spinners = int(alone // MOST_PEAK_PER_SECOND)
         with sharing_cpu(CPUS[-1], spinners):
             peak = driver.run("closed", 3)[0]["ok_per_second"]
-            print(
-                f"{workload.name} on {ghz.cpu_name(server)}, beside {spinners} busy loops: peak {peak:.0f}/s"
-            )
+            print(f"{workload.name} on {ghz.cpu_name(server)}")
+            print(f"  beside {spinners} busy loops, its peak is {peak:.0f}/s")
             for connections in (1, 32):
                 flags = ["--rps", round(3 * peak), "--timeout", "1s", "--connections", connections]
                 row, load = driver.run("fixed", seconds, *flags)
+                offered = (row["ok"] + row["failed"]) / seconds
                 # Replies to the calls that are under way at the end still come in.
                 timely = sum(moment <= seconds for moment in load.ok_times) / seconds
                 print(
-                    f"  {connections} connections: {(row['ok'] + row['failed']) / seconds:.0f}/s offered, "
+                    f"  {connections} connections: {offered:.0f}/s offered, "
                     f"{timely / peak:.0%} of the peak in time; ghz {row['codes']}, "
                     f"at {row['ghz_cpu']:.0%} CPU; the server {row['server_codes']}",
                     flush=True,

@@ -39,6 +39,7 @@ struct Ledger {
 
 constinit Ledger ledger;
 constinit thread_local bool allocates_weights = false;
+constinit thread_local const WeightTally* open_tally = nullptr;
 
 // A sixteenth stays free for what grows between two measurements.
 bool TryCharge(size_t growth, size_t headroom) {
@@ -137,6 +138,7 @@ MemoryCharge& MemoryCharge::operator=(MemoryCharge&& other) noexcept {
   ShrinkTo(0);
   use_ = other.use_;
   bytes_ = std::exchange(other.bytes_, 0);
+  tally_ = std::move(other.tally_);
   return *this;
 }
 
@@ -150,6 +152,7 @@ absl::Status MemoryCharge::GrowTo(size_t bytes) {
 void MemoryCharge::ShrinkTo(size_t bytes) {
   if (bytes >= bytes_) return;
   const size_t freed = std::exchange(bytes_, bytes) - bytes;
+  if (tally_ != nullptr) *tally_ -= freed;
   ledger.total -= freed;
   ledger.by_use[static_cast<size_t>(use_)] -= freed;
 }
@@ -157,10 +160,17 @@ void MemoryCharge::ShrinkTo(size_t bytes) {
 WeightsScope::WeightsScope() : was_open_(std::exchange(allocates_weights, true)) {}
 WeightsScope::~WeightsScope() { allocates_weights = was_open_; }
 
+TallyScope::TallyScope(const WeightTally& tally) : outer_(std::exchange(open_tally, &tally)) {}
+TallyScope::~TallyScope() { open_tally = outer_; }
+
 MemoryCharge ChargeBuffer(size_t bytes) {
   MemoryCharge charge(allocates_weights ? MemoryUse::kWeights : MemoryUse::kWorking);
   if (bytes < kLeastChargedBuffer) return charge;
   if (absl::Status status = charge.GrowTo(bytes); !status.ok()) throw OverBudget(std::move(status));
+  if (allocates_weights && open_tally != nullptr) {
+    charge.tally_ = *open_tally;
+    *charge.tally_ += bytes;
+  }
   return charge;
 }
 

@@ -3,8 +3,10 @@
 // the resident size, and leaves that much less to charge. Thread-safe; nothing here waits.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <new>
 #include <utility>
 
@@ -31,12 +33,15 @@ bool IsRefusal(const absl::Status& status);
 
 }  // namespace memory_budget
 
+// The bytes of weights that have been made for one owner, and are still there.
+using WeightTally = std::shared_ptr<std::atomic<size_t>>;
+
 // Bytes that count against the limit for as long as this lives. For one thread at a time.
 class MemoryCharge {
  public:
   explicit MemoryCharge(MemoryUse use = MemoryUse::kWorking) : use_(use) {}
   MemoryCharge(MemoryCharge&& other) noexcept
-      : use_(other.use_), bytes_(std::exchange(other.bytes_, 0)) {}
+      : use_(other.use_), bytes_(std::exchange(other.bytes_, 0)), tally_(std::move(other.tally_)) {}
   MemoryCharge& operator=(MemoryCharge&& other) noexcept;
   ~MemoryCharge() { ShrinkTo(0); }
 
@@ -47,8 +52,11 @@ class MemoryCharge {
   size_t bytes() const { return bytes_; }
 
  private:
+  friend MemoryCharge ChargeBuffer(size_t bytes);
+
   MemoryUse use_;
   size_t bytes_ = 0;
+  WeightTally tally_;
 };
 
 // While it lives, the buffers that its thread allocates count as weights.
@@ -61,6 +69,18 @@ class WeightsScope {
 
  private:
   bool was_open_;
+};
+
+// While it lives, the weights that its thread allocates are added to the tally.
+class TallyScope {
+ public:
+  explicit TallyScope(const WeightTally& tally);
+  TallyScope(const TallyScope&) = delete;
+  TallyScope& operator=(const TallyScope&) = delete;
+  ~TallyScope();
+
+ private:
+  const WeightTally* outer_;
 };
 
 // For an allocator: throws std::bad_alloc if there is no room.

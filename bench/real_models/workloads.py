@@ -105,6 +105,10 @@ def requests(name: str, count: int) -> list[Tensors]:
         rows = samples.crops(count, SEED, VIT_MEAN, VIT_STD)
     elif name.startswith("ssdlite"):
         rows = samples.scenes(count, SEED)
+        # The last bit of a resized pixel can move its rounding, and seeded weights amplify that
+        # until few boxes agree. So only the float detector is made to resize.
+        if name == "ssdlite":
+            rows = np.pad(rows, [(0, 0), (0, 0), (48, 48), (48, 48)], "reflect")
     else:
         rows = samples.crops(count, SEED)
     return [{"input": row[np.newaxis]} for row in rows]

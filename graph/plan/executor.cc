@@ -49,6 +49,7 @@ absl::Status CopyOutputs(const Program& program, const std::vector<Datum>& resul
 }  // namespace
 
 BatchReport Executor::Run(const Program& program, std::span<Call> calls, Trace* trace) {
+  const TallyScope tally(program.packed_bytes());
   BatchReport report;
   RunBatch(program, calls, report, trace);
   // The limit of memory is shared, so a call that met it may have done so through no fault of its

@@ -43,6 +43,7 @@ struct Program::State {
   const ProgramOptions options;
   WeightCache weights{options.forced_kernel};
   Routine routine;
+  const WeightTally packed_bytes = std::make_shared<std::atomic<size_t>>(0);
 };
 
 Program::Program(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -67,6 +68,7 @@ const std::vector<Port>& Program::outputs() const { return state_->outputs; }
 const ProgramOptions& Program::options() const { return state_->options; }
 const Routine& Program::routine() const { return state_->routine; }
 size_t Program::constant_bytes() const { return routine().constant_bytes; }
+const WeightTally& Program::packed_bytes() const { return state_->packed_bytes; }
 size_t Program::plan_bytes() const { return routine().cached_bytes(); }
 bool Program::has_stages() const { return routine().only_stage() == nullptr; }
 
@@ -93,6 +95,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(
     std::span<const Tensor> tensors) const {
   ABSL_RETURN_IF_ERROR(CheckInputs(tensors));
   if (has_stages()) return absl::FailedPreconditionError("the program has a plan for each stage");
+  const TallyScope tally(packed_bytes());
   PlanningCounts counts;
   return routine().only_stage()->PlanFor(tensors, counts);
 }

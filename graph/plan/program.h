@@ -17,6 +17,7 @@
 #include "graph/graph.h"
 #include "graph/plan/plan.h"
 #include "graph/plan/program_options.h"
+#include "kernels/memory_budget.h"
 
 namespace octavo {
 
@@ -33,8 +34,10 @@ class Program {
   const std::vector<Port>& outputs() const;
   const ProgramOptions& options() const;
   const Routine& routine() const;
-  // Of the constants as given. Packed weights take up to about twice as much again.
+  // Of the constants as given.
   size_t constant_bytes() const;
+  // Of what has been made from them so far, such as packed weights. Small buffers are left out.
+  const WeightTally& packed_bytes() const;
   // What counts against ProgramOptions::max_plan_bytes now.
   size_t plan_bytes() const;
 

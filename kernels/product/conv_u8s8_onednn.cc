@@ -100,6 +100,7 @@ class Primitives {
   const Entry& Make(const ProductShape& tile) const {
     const absl::MutexLock lock(mutex_);
     if (const Entry* entry = Find(tile)) return *entry;
+    const WeightsScope weights;
     Entry entry{KernelThreads(), tile.batch,    tile.window.axes, TileConvolution::Create(tile),
                 nullptr,         newest_.load()};
     if (entry.convolution != nullptr) {

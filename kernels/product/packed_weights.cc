@@ -36,8 +36,10 @@ Candidates::Candidates(const ProductShape& form, const WeightRows& rows, const K
 
 const PackedKernel* Candidates::Packed(size_t index) const {
   const Candidate& candidate = list_[index];
-  std::call_once(candidate.is_packed,
-                 [&] { candidate.packed = candidate.kernel->pack(form_, rows_); });
+  std::call_once(candidate.is_packed, [&] {
+    const WeightsScope weights;
+    candidate.packed = candidate.kernel->pack(form_, rows_);
+  });
   return candidate.packed.get();
 }
 

@@ -12,7 +12,7 @@
 namespace octavo {
 namespace {
 
-// Packed weights take up to about twice as much again as the constants.
+// Until they are made, packed weights are taken to be twice the size of the constants.
 constexpr size_t kBytesPerConstantByte = 3;
 // An allowance for an operation's nodes and plans.
 constexpr size_t kBytesPerOperation = 256 << 10;
@@ -162,12 +162,15 @@ absl::StatusOr<std::string> OperatorApi::Keep(const v1::Program& program) {
   ABSL_ASSIGN_OR_RETURN(std::string digest, DigestMessage(program));
   if (prepared_.Find(digest)) return digest;
   ABSL_ASSIGN_OR_RETURN(CachedProgram entry, Load(program));
-  if (entry.bytes > prepared_.capacity()) {
+  const auto check_size = [&] {
+    if (MeasuredBytes(entry) <= prepared_.capacity()) return absl::OkStatus();
     return absl::ResourceExhaustedError(
-        absl::StrCat("the program would take ", entry.bytes,
+        absl::StrCat("the program would take ", MeasuredBytes(entry),
                      " bytes; the limit for all prepared programs is ", prepared_.capacity()));
-  }
+  };
+  ABSL_RETURN_IF_ERROR(check_size());
   ABSL_RETURN_IF_ERROR(WarmUpIfShapesAreFixed(*entry.program));
+  ABSL_RETURN_IF_ERROR(check_size());
   prepared_.Insert(digest, std::move(entry));
   return digest;
 }

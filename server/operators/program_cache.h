@@ -20,8 +20,11 @@ struct CachedProgram {
   std::shared_ptr<const Program> program;
   // The metric label of its calls. It has static storage.
   std::string_view label;
+  // An estimate, which the cache raises once the program's weights have been packed.
   size_t bytes = 0;
 };
+
+size_t MeasuredBytes(const CachedProgram& entry);
 
 class ProgramCache {
  public:
@@ -37,6 +40,11 @@ class ProgramCache {
 
  private:
   using Entries = std::list<std::pair<std::string, CachedProgram>>;
+
+  void Remeasure(CachedProgram& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Spares the first `kept` entries.
+  void EvictDownTo(size_t bytes, size_t kept, Entries& evicted)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t capacity_;
   absl::Mutex mutex_;

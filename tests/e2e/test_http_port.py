@@ -63,11 +63,13 @@ def test_where_a_request_ends(embedded_server, sent, expected):
 
 
 def test_slow_headers_and_bodies_meet_a_deadline(embedded_server):
+    def trickle(connection):
+        connection.sendall(b"A: b\r\n")
+        time.sleep(0.5)
+
     silent = dial(embedded_server, INDEX + b"Content-Length: 9\r\n\r\n{")
     with dial(embedded_server, INDEX) as trickling, pytest.raises(ConnectionError):
-        for _ in range(PATIENCE_S * 2):
-            trickling.sendall(b"A: b\r\n")
-            time.sleep(0.5)
+        eventually(lambda: trickle(trickling))
     assert statuses(silent) == [408]
 
 

@@ -127,15 +127,16 @@ def test_working_memory_counts(server):
     eventually(lambda: "reason=memory" in server.log())
 
 
-def test_prepared_programs_count(server):
-    random = np.random.default_rng(0)
+# A kernel pads one column to a whole panel, which takes many times its bytes.
+@pytest.mark.parametrize("shape", [(2048, 4096), (60_000, 1)])
+def test_prepared_programs_count_as_they_are_packed(serve, shape):
+    server, random = serve(None, "--max-program-bytes", "32MiB"), np.random.default_rng(0)
     with octavo.Client(server.grpc) as client:
-        for _ in range(40):
-            prepared = client.prepare(
-                product_program(random.integers(-128, 128, (2048, 4096), np.int8))
-            )
-            prepared.run({"x": np.ones((3, 2048), np.uint8)})
-    assert server.metric("octavo_memory_bytes", kind="weights") <= BUDGET / 8
+        for _ in range(12 if shape[1] > 1 else 100):
+            prepared = client.prepare(product_program(random.integers(-128, 128, shape, np.int8)))
+            for _ in range(2):
+                prepared.run({"x": random.integers(0, 256, (3, shape[0]), np.uint8)})
+    assert 4 << 20 < server.metric("octavo_memory_bytes", kind="weights") <= 32 << 20
 
 
 def table_model(megabytes):
@@ -147,11 +148,11 @@ def table_model(megabytes):
 def test_a_model_that_does_not_fit_says_so_and_loads_once_it_does(server, tmp_path):
     def reason(name):
         models = server.client.get_model_repository_index().models
-        return next((each.reason for each in models if each.name == name), None)
+        return next((each.reason for each in models if each.name == name), "")
 
     first = graphs.publish(tmp_path, "first", table_model(110))
     eventually(lambda: server.client.is_model_ready("first"))
     graphs.publish(tmp_path, "second", table_model(110))
-    assert "--max-memory" in eventually(lambda: reason("second"))
+    eventually(lambda: "--max-memory" in reason("second"))
     first.unlink()
     eventually(lambda: server.client.is_model_ready("second"))

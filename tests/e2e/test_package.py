@@ -8,7 +8,6 @@ import sys
 import tarfile
 from pathlib import Path
 
-import harness
 import numpy as np
 import pytest
 from harness import FREE_PORTS, ROOT, Server
@@ -28,9 +27,7 @@ def run(*command, **options):
 def serve_alone(binary):
     """With no variables but those for free ports, and far from the checkout."""
     empty = ["env", "--ignore-environment", "--chdir=/", *map("=".join, FREE_PORTS.items())]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(harness, "BINARY", binary)
-        return Server(wrapper=empty)
+    return Server(wrapper=empty, binary=binary)
 
 
 def loaded_libraries(server):

@@ -92,7 +92,9 @@ def test_a_burst_of_connections_is_served_at_once(start):
 def test_the_queue_treats_rest_like_grpc(start):
     server = start("--max-queued-requests", 3, "--max-batch-size", 1, "--log-level", "debug")
     blocker = occupy_worker(server, connect(server))
-    infer(server, "add", body(parameters={"timeout": 1000})).check(504, "'timeout', of 1000 microseconds")
+    infer(server, "add", body(parameters={"timeout": 1000})).check(
+        504, "'timeout', of 1000 microseconds"
+    )
     last = Connection(server).start(ADD, body(), {"X-Request-Id": "last"})
     wait_for_depth(server, 1)
     first = Connection(server).start(ADD, body(id="first", parameters={"priority": 1}))

@@ -20,9 +20,12 @@ def start(serve, tmp_path):
 
 
 def finishing_order(server):
-    return [
-        line.split(" id=")[1].split()[0] for line in server.log().splitlines() if " id=" in line
-    ]
+    def ids():
+        lines = server.log().splitlines()
+        return [line.split(" id=")[1].split()[0] for line in lines if " id=" in line]
+
+    eventually(lambda: len(ids()) == server.metric("octavo_requests_total"))
+    return ids()
 
 
 def test_a_full_queue_refuses_at_once_and_leaves_room_for_other_models(start):

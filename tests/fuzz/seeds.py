@@ -5,6 +5,7 @@ Usage, from the project's root: seeds.py FOLDER
 
 import hashlib
 import http.client
+import random
 import sys
 import tempfile
 from collections.abc import Callable
@@ -38,7 +39,16 @@ class Recorder(grpc.UnaryUnaryClientInterceptor):
         return proceed(call, request)
 
 
+def save_decisions(corpus: Path) -> None:
+    """After a first byte below 8, these two fuzzers take any bytes as a valid graph's recipe."""
+    source = random.Random(0)
+    for fuzzer in ("onnx", "operators"):
+        for _ in range(200):
+            save(corpus / fuzzer, b"\0" + source.randbytes(source.randrange(100, 1500)))
+
+
 def main(corpus: Path) -> None:
+    save_decisions(corpus)
     open_channel = grpc.insecure_channel
 
     def open_recording_channel(*arguments: Any, **options: Any) -> grpc.Channel:

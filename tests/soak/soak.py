@@ -77,7 +77,7 @@ def main() -> None:
         flags += ["--tls-cert", keys / "server.crt", "--tls-key", keys / "server.key"]
         server = stack.enter_context(Server(repository, *flags, stalled_log=True))
         authority = (keys / "ca.crt").read_bytes()
-        operators = stack.enter_context(octavo.Client(server.grpc, tls=octavo.Tls(authority)))
+        operators = stack.enter_context(octavo.Client(server.grpc, tls=octavo.Tls(ca=authority)))
         traffic = Traffic(server, operators, authority)
         threads, stop = stack.enter_context(ThreadPoolExecutor(CALLERS + 1)), threading.Event()
         stack.callback(stop.set)

@@ -13,7 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::optional<double> QuotaWith(const std::string& memberships,
-                                const std::map<std::string, std::string>& cgroup_files, decltype(&CgroupCpuQuota) read = CgroupCpuQuota) {
+                                const std::map<std::string, std::string>& cgroup_files,
+                                decltype(&CgroupCpuQuota) read = CgroupCpuQuota) {
   const fs::path root = fs::path(::testing::TempDir()) / ("cgroup-" + std::to_string(getpid()));
   const auto write = [](const fs::path& path, const std::string& text) {
     fs::create_directories(path.parent_path());
@@ -48,8 +49,12 @@ TEST(CgroupCpuQuota, ReadsVersionOneMountedAtItsOwnGroup) {
 }
 
 TEST(CgroupMemoryLimit, ReadsBothVersions) {
-  EXPECT_EQ(QuotaWith("0::/pod/app", {{"pod/memory.max", "2048"}, {"pod/app/memory.max", "max"}}, CgroupMemoryLimit), 2048);
-  EXPECT_EQ(QuotaWith("5:memory:/docker/x", {{"memory/memory.limit_in_bytes", "4096"}}, CgroupMemoryLimit), 4096);
+  EXPECT_EQ(QuotaWith("0::/pod/app", {{"pod/memory.max", "2048"}, {"pod/app/memory.max", "max"}},
+                      CgroupMemoryLimit),
+            2048);
+  EXPECT_EQ(QuotaWith("5:memory:/docker/x", {{"memory/memory.limit_in_bytes", "4096"}},
+                      CgroupMemoryLimit),
+            4096);
   EXPECT_EQ(QuotaWith("0::/", {{"memory.max", "max"}}, CgroupMemoryLimit), std::nullopt);
 }
 
