@@ -10,6 +10,7 @@
 
 #include "graph/ops/fused_attention.h"
 #include "graph/ops/heads.h"
+#include "graph/ops/microsoft/attention_variants.h"
 #include "graph/ops/registry.h"
 
 namespace octavo {
@@ -183,6 +184,7 @@ absl::StatusOr<ValueId> WithPast(Lowering& lowering, AttentionInput past, Attent
 }  // namespace
 
 absl::Status LowerAttention(Lowering& lowering) {
+  if (lowering.call.domain == kMicrosoftDomain) return LowerProjectedAttention(lowering);
   if (lowering.input(kKeyCounts) != kOmitted) {
     return Unsupported("the input 'nonpad_kv_seqlen' is not supported");
   }

@@ -25,6 +25,20 @@ ValueId Expansion::Add(std::string type, std::vector<ValueId> inputs, AttributeM
   return AddCall({std::move(type), std::move(inputs), std::move(attributes)}).front();
 }
 
+std::vector<ValueId> Expansion::Split(ValueId value, int64_t axis, size_t count) {
+  return AddCall(
+      {"Split", {value}, {{"axis", axis}, {"num_outputs", static_cast<int64_t>(count)}}, count});
+}
+
+ValueId Expansion::At(ValueId value, int64_t index) { return Add("Gather", {value, Int(index)}); }
+
+ValueId Expansion::Stack(std::vector<ValueId> values, int64_t axis) {
+  for (ValueId& value : values) value = Add("Unsqueeze", {value, Ints({axis})});
+  return values.size() == 1 ? values.front() : Add("Concat", std::move(values), {{"axis", axis}});
+}
+
+ValueId Expansion::Int(int64_t value) { return lowering_.graph.AddConstant(Tensor::Scalar(value)); }
+
 ValueId Expansion::Ints(const Shape& values) {
   return lowering_.graph.AddConstant(Tensor::Vector(values));
 }

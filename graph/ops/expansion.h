@@ -19,6 +19,14 @@ class Expansion {
   // The first output of a standard one.
   ValueId Add(std::string type, std::vector<ValueId> inputs, AttributeMap attributes = {});
 
+  // `count` equal parts along an axis.
+  std::vector<ValueId> Split(ValueId value, int64_t axis, size_t count);
+  // The slice at `index` of the first axis, without that axis.
+  ValueId At(ValueId value, int64_t index);
+  // Joins values along a new axis.
+  ValueId Stack(std::vector<ValueId> values, int64_t axis);
+
+  ValueId Int(int64_t value);
   ValueId Ints(const Shape& values);
   ValueId Float(float value);
   ValueId Cast(ValueId value, DataType type);

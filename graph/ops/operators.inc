@@ -48,6 +48,25 @@ OPERATOR(kOnnx, Softmax, 1, 1, "float32")
 OPERATOR(kOnnx, Transpose, 1, 1, "")
 OPERATOR(kOnnx, Upsample, 1, 2, "Other than nearest mode, float32 and 8-bit")
 
+// What onnxruntime's optimizers write
+OPERATOR(kOnnx, SimplifiedLayerNormalization, 2, 2, "float32; no inv_std_var")
+OPERATOR(kMicrosoftDomain, Attention, 2, 7, "float32; no do_rotary, shared buffer, or mask of rank 4 or of 3 * batch + 2 values")
+OPERATOR(kMicrosoftDomain, EmbedLayerNormalization, 1, 9, "float32")
+OPERATOR(kMicrosoftDomain, FusedConv, 2, 4, "As Conv")
+OPERATOR(kMicrosoftDomain, FusedGemm, 2, 3, "float32; no ScaledTanh or ParametricSoftplus")
+OPERATOR(kMicrosoftDomain, FusedMatMul, 2, 2, "float32")
+OPERATOR(kMicrosoftDomain, MultiHeadAttention, 1, 10, "As com.microsoft.Attention; no packed key and value, cache_indirection or qk")
+OPERATOR(kMicrosoftDomain, QAttention, 5, 9, "As com.microsoft.Attention")
+OPERATOR(kMicrosoftDomain, QEmbedLayerNormalization, 1, 18, "")
+OPERATOR(kMicrosoftDomain, SkipLayerNormalization, 3, 5, "float32")
+OPERATOR(kMicrosoftDomain, SkipSimplifiedLayerNormalization, 3, 4, "float32")
+
+// Recurrent layers
+OPERATOR(kOnnx, GRU, 3, 6, "As LSTM")
+OPERATOR(kOnnx, LSTM, 3, 8, "float32; the activations Sigmoid, Tanh, Relu, LeakyRelu and HardSigmoid")
+OPERATOR(kOnnx, RNN, 3, 6, "As LSTM")
+OPERATOR(kMicrosoftDomain, DynamicQuantizeLSTM, 3, 12, "As LSTM")
+
 // Shapes that depend on the data, control flow and sequences
 OPERATOR(kOnnx, Compress, 2, 2, "")
 OPERATOR(kOnnx, ConcatFromSequence, 1, 1, "")

@@ -12,14 +12,14 @@
 namespace octavo {
 namespace {
 
-using enum LinearQuantizationOp::Input;
+using LinearInput = LinearQuantizationOp::Input;
 
 bool IsReal(DataType type) { return type == DataType::kFloat32 || type == DataType::kFloat16; }
 
 absl::Status CheckParameters(const QuantizeAttributes& attributes, const Operands& inputs) {
-  const Operand& data = inputs[kData];
-  const Operand& scale = inputs[kScale];
-  const Operand& zero_point = inputs[kZeroPoint];
+  const Operand& data = inputs[LinearInput::kData];
+  const Operand& scale = inputs[LinearInput::kScale];
+  const Operand& zero_point = inputs[LinearInput::kZeroPoint];
   if (!IsReal(scale.type)) return Invalid("the scale is ", scale.type, ", not float32 or float16");
   if (zero_point.present && zero_point.count() != scale.count()) {
     return Invalid("zero point ", FormatShape(zero_point.shape), " and scale ",
@@ -47,11 +47,11 @@ absl::Status CheckParameters(const QuantizeAttributes& attributes, const Operand
 class Runs {
  public:
   Runs(const QuantizeAttributes& attributes, const CompileArgs& args)
-      : scale_type_(args.inputs[kScale].type),
-        zero_point_type_(args.inputs[kZeroPoint].type),
-        inner_(args.inputs[kData].count()) {
-    if (args.inputs[kScale].count() == 1) return;
-    const Shape& shape = args.inputs[kData].shape;
+      : scale_type_(args.inputs[LinearInput::kScale].type),
+        zero_point_type_(args.inputs[LinearInput::kZeroPoint].type),
+        inner_(args.inputs[LinearInput::kData].count()) {
+    if (args.inputs[LinearInput::kScale].count() == 1) return;
+    const Shape& shape = args.inputs[LinearInput::kData].shape;
     const AxisSplit split(shape, args.StoredAxis(*NormalizeAxis(*attributes.axis, shape.size())));
     outer_ = split.outer;
     size_ = split.size;
@@ -79,14 +79,14 @@ class Runs {
  private:
   float Scale(const RunArgs& run, int64_t index) const {
     return scale_type_ == DataType::kFloat32
-               ? run.input<float>(kScale)[index]
-               : static_cast<float>(run.input<Float16>(kScale)[index]);
+               ? run.input<float>(LinearInput::kScale)[index]
+               : static_cast<float>(run.input<Float16>(LinearInput::kScale)[index]);
   }
 
   int32_t ZeroPoint(const RunArgs& run, int64_t index) const {
-    if (run.input(kZeroPoint) == nullptr) return 0;
+    if (run.input(LinearInput::kZeroPoint) == nullptr) return 0;
     return VisitType(zero_point_type_, [&]<typename T>(T) {
-      return static_cast<int32_t>(run.input<T>(kZeroPoint)[index]);
+      return static_cast<int32_t>(run.input<T>(LinearInput::kZeroPoint)[index]);
     });
   }
 
@@ -131,12 +131,13 @@ absl::StatusOr<QuantizeAttributes> ReadAttributes(Attributes& attributes) {
 }  // namespace
 
 absl::StatusOr<TensorInfos> QuantizeOp::Infer(const Operands& inputs) const {
-  const DataType from = inputs[kData].type;
+  const DataType from = inputs[LinearInput::kData].type;
   if (!IsReal(from) && from != DataType::kInt32) {
     return Invalid("the data is ", from, ", not float32, float16 or int32");
   }
   const DataType stated = attributes().output_type.value_or(DataType::kUint8);
-  const DataType to = inputs[kZeroPoint].present ? inputs[kZeroPoint].type : stated;
+  const DataType to =
+      inputs[LinearInput::kZeroPoint].present ? inputs[LinearInput::kZeroPoint].type : stated;
   if (attributes().output_type && to != stated) {
     return Invalid("output_dtype ", stated, " must be the zero point's type, ", to);
   }
@@ -144,22 +145,23 @@ absl::StatusOr<TensorInfos> QuantizeOp::Infer(const Operands& inputs) const {
     return Unsupported("quantizing to ", to, " is not supported");
   }
   ABSL_RETURN_IF_ERROR(CheckParameters(attributes(), inputs));
-  return TensorInfos{{to, inputs[kData].shape}};
+  return TensorInfos{{to, inputs[LinearInput::kData].shape}};
 }
 
 absl::StatusOr<Kernel> QuantizeOp::Compile(const CompileArgs& args) const {
   const Runs runs(attributes(), args);
-  const DataType from = args.inputs[kData].type;
+  const DataType from = args.inputs[LinearInput::kData].type;
   const DataType to = args.outputs[0].type;
   const bool in_half =
-      attributes().precision.value_or(
-          from == args.inputs[kScale].type ? from : DataType::kFloat32) == DataType::kFloat16;
+      attributes().precision.value_or(from == args.inputs[LinearInput::kScale].type
+                                          ? from
+                                          : DataType::kFloat32) == DataType::kFloat16;
   if (from == DataType::kFloat32 && !in_half && IsEightBit(to) && runs.length() >= kVectorRun) {
     return InfallibleKernel(
         [=](const RunArgs& run) {
           runs.ForEach(run, [&](int64_t first, float scale, int32_t zero_point) {
-            cpu::Quantize(run.input<float>(kData) + first, runs.length(), {to, scale, zero_point},
-                          run.output() + first);
+            cpu::Quantize(run.input<float>(LinearInput::kData) + first, runs.length(),
+                          {to, scale, zero_point}, run.output() + first);
           });
         },
         "vector");
@@ -168,9 +170,10 @@ absl::StatusOr<Kernel> QuantizeOp::Compile(const CompileArgs& args) const {
     return in_half ? static_cast<float>(static_cast<Float16>(value)) : value;
   };
   const auto read = [from](const RunArgs& run, int64_t i) {
-    if (from == DataType::kFloat32) return run.input<float>(kData)[i];
-    return from == DataType::kFloat16 ? static_cast<float>(run.input<Float16>(kData)[i])
-                                      : static_cast<float>(run.input<int32_t>(kData)[i]);
+    if (from == DataType::kFloat32) return run.input<float>(LinearInput::kData)[i];
+    return from == DataType::kFloat16
+               ? static_cast<float>(run.input<Float16>(LinearInput::kData)[i])
+               : static_cast<float>(run.input<int32_t>(LinearInput::kData)[i]);
   };
   return ForIntegerType(to, [&]<typename T>(T) {
     return InfallibleKernel([=](const RunArgs& run) {
@@ -187,29 +190,30 @@ absl::StatusOr<Kernel> QuantizeOp::Compile(const CompileArgs& args) const {
 }
 
 absl::StatusOr<TensorInfos> DequantizeOp::Infer(const Operands& inputs) const {
-  const DataType from = inputs[kData].type;
+  const DataType from = inputs[LinearInput::kData].type;
   if (!IsInteger(from) || (ElementSize(from) > 2 && from != DataType::kInt32)) {
     return Unsupported("dequantizing ", from, " is not supported");
   }
-  if (inputs[kZeroPoint].present && inputs[kZeroPoint].type != from) {
-    return Invalid("the zero point is ", inputs[kZeroPoint].type, " but the data is ", from);
+  if (inputs[LinearInput::kZeroPoint].present && inputs[LinearInput::kZeroPoint].type != from) {
+    return Invalid("the zero point is ", inputs[LinearInput::kZeroPoint].type, " but the data is ",
+                   from);
   }
   ABSL_RETURN_IF_ERROR(CheckParameters(attributes(), inputs));
-  const DataType to = attributes().output_type.value_or(inputs[kScale].type);
+  const DataType to = attributes().output_type.value_or(inputs[LinearInput::kScale].type);
   if (!IsReal(to)) return Invalid("output_dtype ", to, " must be float32 or float16");
-  return TensorInfos{{to, inputs[kData].shape}};
+  return TensorInfos{{to, inputs[LinearInput::kData].shape}};
 }
 
 absl::StatusOr<Kernel> DequantizeOp::Compile(const CompileArgs& args) const {
   const Runs runs(attributes(), args);
-  const DataType from = args.inputs[kData].type;
+  const DataType from = args.inputs[LinearInput::kData].type;
   const bool to_half = args.outputs[0].type == DataType::kFloat16;
   if (IsEightBit(from) && !to_half && runs.length() >= kVectorRun) {
     return InfallibleKernel(
         [=](const RunArgs& run) {
           runs.ForEach(run, [&](int64_t first, float scale, int32_t zero_point) {
-            cpu::Dequantize(run.input(kData) + first, runs.length(), {from, scale, zero_point},
-                            run.output<float>() + first);
+            cpu::Dequantize(run.input(LinearInput::kData) + first, runs.length(),
+                            {from, scale, zero_point}, run.output<float>() + first);
           });
         },
         "vector");
@@ -218,7 +222,8 @@ absl::StatusOr<Kernel> DequantizeOp::Compile(const CompileArgs& args) const {
     return InfallibleKernel([=](const RunArgs& run) {
       runs.ForEach(run, [&](int64_t first, float scale, int64_t zero_point) {
         for (int64_t i = first; i < first + runs.length(); ++i) {
-          const float value = static_cast<float>(run.input<T>(kData)[i] - zero_point) * scale;
+          const float value =
+              static_cast<float>(run.input<T>(LinearInput::kData)[i] - zero_point) * scale;
           if (to_half) {
             run.output<Float16>()[i] = static_cast<Float16>(value);
           } else {

@@ -8,6 +8,7 @@
 namespace octavo {
 
 Permutation TransposeOp::PermutationFor(size_t rank) const {
+  if (rule_) return rule_(rank);
   if (!permutation_.empty()) return permutation_;
   Permutation reversed = IdentityPermutation(rank);
   std::ranges::reverse(reversed);

@@ -1,6 +1,9 @@
 // ONNX's Transpose. The layout pass absorbs each one, and adds its own where bytes must move.
 #pragma once
 
+#include <functional>
+#include <utility>
+
 #include "graph/op.h"
 
 namespace octavo {
@@ -9,6 +12,8 @@ class TransposeOp final : public Op {
  public:
   // An empty permutation reverses the axes.
   explicit TransposeOp(Permutation permutation) : permutation_(std::move(permutation)) {}
+  // For a lowering, which knows no ranks. The rule gives the permutation for any.
+  explicit TransposeOp(std::function<Permutation(size_t)> rule) : rule_(std::move(rule)) {}
 
   Permutation PermutationFor(size_t rank) const;
 
@@ -19,6 +24,7 @@ class TransposeOp final : public Op {
 
  private:
   Permutation permutation_;
+  std::function<Permutation(size_t)> rule_;
 };
 
 }  // namespace octavo

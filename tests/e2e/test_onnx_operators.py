@@ -9,18 +9,20 @@ from pathlib import Path
 import pytest
 from harness import Server
 from onnx_cases import claimed_operators, refusal, write_repository
+from onnx_layer_cases import layer_cases
 from onnx_microsoft_cases import microsoft_cases
 from onnx_node_cases import at_older_opsets, backend_cases, in_float32
 
 CLAIMED = claimed_operators()
 BACKEND = {case.name: case for case in backend_cases()}
 MICROSOFT = {case.name: case for case in microsoft_cases() if case.operators <= CLAIMED.keys()}
+LAYERS = {case.name: case for case in layer_cases()}
 VARIANTS = {
     variant.name: variant
     for case in BACKEND.values()
     for variant in [*at_older_opsets(case), *in_float32(case)]
 }
-CASES = BACKEND | MICROSOFT | VARIANTS
+CASES = BACKEND | MICROSOFT | LAYERS | VARIANTS
 
 
 def listed_refusals():
@@ -69,6 +71,11 @@ def test_variant(verdict, name):
 
 @pytest.mark.parametrize("name", MICROSOFT)
 def test_microsoft_case(verdict, name):
+    check(verdict, name)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layer_case(verdict, name):
     check(verdict, name)
 
 
