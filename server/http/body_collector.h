@@ -11,7 +11,7 @@
 #include "server/http/http_route.h"
 #include "server/transport/transport_limits.h"
 
-struct z_stream_s;
+struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's name.
 
 namespace octavo {
 
