@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "graph/passes/fold_constants.h"
 #include "graph/passes/specialize.h"
 #include "graph/plan/sample_shapes.h"
@@ -87,14 +88,10 @@ absl::StatusOr<std::shared_ptr<const Plan>> Stage::PlanFor(std::span<const Tenso
     classes = classes_;
   }
   const auto start = std::chrono::steady_clock::now();
-  absl::StatusOr<Plan> made = MakePlan(inputs, classes, counts);
-  std::shared_ptr<const Plan> plan;
-  if (made.ok()) {
-    plan = std::make_shared<const Plan>(*std::move(made));
-    Keep(std::move(signature), plan);
-  }
-  counts.time += std::chrono::steady_clock::now() - start;
-  if (plan == nullptr) return made.status();
+  const absl::Cleanup count_time = [&] { counts.time += std::chrono::steady_clock::now() - start; };
+  ABSL_ASSIGN_OR_RETURN(Plan made, MakePlan(inputs, classes, counts));
+  auto plan = std::make_shared<const Plan>(std::move(made));
+  Keep(std::move(signature), plan);
   return plan;
 } catch (const std::bad_alloc& failure) {
   return OutOfMemory(failure);

@@ -112,7 +112,7 @@ Enclosure Compare(const Operation& in) {
 }
 
 Enclosure Reduce(const Operation& in, Enclosure (*reduce)(const Enclosure&, const Shape&)) {
-  const Enclosure kept = reduce(in[0], in[1].Ints());
+  Enclosure kept = reduce(in[0], in[1].Ints());
   if (in.Int("keepdims", 1) != 0) return kept;
   Shape shape = kept.shape;
   for (const int64_t axis : in[1].Ints()) shape[kept.Axis(axis)] = -1;
