@@ -19,7 +19,7 @@ from load_runs import Driver
 from load_workloads import WORKLOADS, Workload
 
 # ghz needs about as much CPU for a small call as the server does.
-MOST_PEAK_PER_SECOND = 1200
+MOST_PEAK_PER_SECOND = 900
 
 
 @contextlib.contextmanager

@@ -325,7 +325,9 @@ class RecurrenceOp final : public Op {
       return std::make_shared<const Memos>(std::move(memos));
     };
     ABSL_ASSIGN_OR_RETURN(const auto memos, args.Once<Memos>([&] { return compile({}); }));
-    if (products.empty()) ABSL_RETURN_IF_ERROR(compile(*memos).status());
+    if (products.empty()) {
+      ABSL_RETURN_IF_ERROR(compile(*memos).status());
+    }
 
     Kernel kernel{.implementation = products[0].kernel().implementation,
                   .exactness = products[0].kernel().exactness};

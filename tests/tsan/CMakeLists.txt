@@ -1,7 +1,8 @@
 # Other builds only keep it compiling. It is not instrumented itself.
 add_library(abseil_mutex_for_tsan OBJECT abseil_mutex.cc)
 target_link_libraries(abseil_mutex_for_tsan PRIVATE octavo_defaults)
-octavo_use_precompiled(abseil_mutex_for_tsan common)
+# Abseil then leaves Mutex::Dtor undefined, as it does for instrumented code.
+target_compile_options(abseil_mutex_for_tsan PRIVATE -UNDEBUG)
 
 if(OCTAVO_TSAN)
   # Only the code that threads share is instrumented. The operators and their kernels are compiled

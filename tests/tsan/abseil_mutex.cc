@@ -47,6 +47,9 @@ namespace absl {
 
 using synchronization_internal::KernelTimeout;
 
+// Instrumented code calls this from the destructor, and the library lacks it.
+void Mutex::Dtor() {}
+
 void Mutex::lock() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const Handover handover(nullptr, this);
   CallLibrary<&Mutex::lock>(this);
