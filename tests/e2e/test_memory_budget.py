@@ -34,7 +34,8 @@ def server(serve, tmp_path):
     assert server.peak_resident_bytes() <= BUDGET
     for kind in ("requests", "replies"):
         eventually(lambda kind=kind: server.metric("octavo_memory_bytes", kind=kind) == 0)
-    assert floats(connect(server).ModelInfer(request("add"))) == [2, 3, 4, 5]
+    reply = connect(server).ModelInfer(request("add"), wait_for_ready=True, timeout=PATIENCE_S)
+    assert floats(reply) == [2, 3, 4, 5]
 
 
 def answered(server):
@@ -109,8 +110,14 @@ def test_uploads_count_from_their_first_byte(server):
 def test_many_large_grpc_requests(server):
     large = request("add", np.ones((2 << 20, 4), np.float32))
     calls = [connect(server).ModelInfer.future(large, timeout=PATIENCE_S) for _ in range(24)]
-    assert {call.code().name for call in calls} <= {"OK", "RESOURCE_EXHAUSTED"}
-    assert connect(server).ModelInfer(large).raw_output_contents[0][:4] == np.float32(2).tobytes()
+    # While its share is full, gRPC also turns new connections away.
+    assert {call.code().name for call in calls} <= {"OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+
+    def answer():
+        call = connect(server).ModelInfer.future(large, wait_for_ready=True, timeout=PATIENCE_S)
+        return None if call.exception() else call.result()
+
+    assert eventually(answer).raw_output_contents[0][:4] == np.float32(2).tobytes()
 
 
 def test_a_message_that_would_grow_when_parsed_is_refused_first(server):
