@@ -10,6 +10,7 @@ dependencies:
   - ninja
   - ccache
   - patchelf
+  - rust=1.96
   - python=3.12
   # Libraries
   - onednn=3.13.4=omp*

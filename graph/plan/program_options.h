@@ -12,6 +12,8 @@ struct SumKernel;
 struct ProgramOptions {
   // Off, the graph runs as written: dequantize, float operator, quantize.
   bool fuse = true;
+  // Float products with constant weights run in int8, and large tables are kept in 8 bits.
+  bool quantize = false;
   // Off, each transpose is carried out and operators see plain layouts wherever they can.
   bool keep_layouts = true;
   // What is kept of earlier requests' shapes, apart from weights. The least recently used go first.
