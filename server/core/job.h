@@ -58,6 +58,10 @@ struct Job {
   // The transport's, if it keeps one. It must last until `done` is called.
   CallAccount* account = nullptr;
 
+  // A part of a request that WorkerPool::Admit took. It always finds room in the queue, and only
+  // the whole is counted and logged.
+  bool is_part = false;
+
   // For the log: the caller's names for the request, and for a target that does not exist.
   std::string id;
   std::string trace_id;

@@ -84,6 +84,7 @@ void Finish(std::unique_ptr<Job> job, absl::StatusOr<JobResult> result, Phase ph
   }
   job->times.total = Clock::now() - job->arrival;
   if (job->account != nullptr) job->account->times = job->times;
+  if (job->is_part) return job->done(std::move(result));
   job->observer->OnFinish(result.status().code(), job->times);
   Statistics& statistics = job->observer->statistics();
   if (result.ok()) {
@@ -178,13 +179,28 @@ WorkerPool::~WorkerPool() {
 }
 
 void WorkerPool::Submit(std::unique_ptr<Job> job) {
-  job->observer->OnStart();
+  if (!job->is_part) job->observer->OnStart();
   Enqueue(std::move(job));
 }
 
 void WorkerPool::Refuse(std::unique_ptr<Job> job, absl::Status status) {
   job->observer->OnStart();
   Finish(std::move(job), std::move(status), Phase::kChecking);
+}
+
+std::unique_ptr<Job> WorkerPool::Admit(std::unique_ptr<Job> whole) {
+  whole->observer->OnStart();
+  absl::ReleasableMutexLock lock(mutex_);
+  absl::Status room = queue_.CheckRoom(whole->program.get(), whole->bytes());
+  lock.Release();
+  if (room.ok()) return whole;
+  Finish(std::move(whole), std::move(room), Phase::kQueuing);
+  return nullptr;
+}
+
+void WorkerPool::Conclude(std::unique_ptr<Job> whole, const absl::Status& status) {
+  Finish(std::move(whole), status.ok() ? absl::StatusOr<JobResult>(JobResult{}) : status,
+         Phase::kRunning);
 }
 
 QueueDepth WorkerPool::depth() const {
@@ -204,7 +220,8 @@ void WorkerPool::Enqueue(std::unique_ptr<Job> job) {
     if (!status.ok()) return Finish(std::move(job), std::move(status), Phase::kChecking);
   }
   absl::ReleasableMutexLock lock(mutex_);
-  if (absl::Status room = queue_.CheckRoom(program, job->bytes()); !room.ok()) {
+  absl::Status room = job->is_part ? absl::OkStatus() : queue_.CheckRoom(program, job->bytes());
+  if (!room.ok()) {
     lock.Release();
     return Finish(std::move(job), std::move(room), Phase::kQueuing);
   }

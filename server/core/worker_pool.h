@@ -30,6 +30,11 @@ class WorkerPool {
   // Answers a job with a failure found before it could be submitted, and counts it in the metrics.
   static void Refuse(std::unique_ptr<Job> job, absl::Status status);
 
+  // For a request that is submitted in parts, a few at a time. Gives `whole` back if the queue has
+  // room for its program, or else answers it. Conclude answers it after the last part.
+  std::unique_ptr<Job> Admit(std::unique_ptr<Job> whole);
+  static void Conclude(std::unique_ptr<Job> whole, const absl::Status& status);
+
   QueueDepth depth() const;
   // Whether no job waits or runs.
   bool idle() const;

@@ -67,6 +67,36 @@ TEST(WorkerPool, AnswersAbandonedJobsWhileEveryWorkerIsBusy) {
   EXPECT_FALSE(pool.idle());
 }
 
+TEST(WorkerPool, CountsAndLimitsARequestInPartsAsOne) {
+  WorkerPool pool({.max_queued_requests = 1}, 1);
+  const auto observer = std::make_shared<RequestObserver>();
+  absl::Status answer;
+  const auto admit = [&] {
+    auto whole = std::make_unique<Job>();
+    whole->observer = observer;
+    whole->done = [&](const absl::StatusOr<JobResult>& result) { answer = result.status(); };
+    return pool.Admit(std::move(whole));
+  };
+  std::unique_ptr<Job> whole = admit();
+  ASSERT_NE(whole, nullptr);
+  std::vector<Answer> parts;
+  {
+    const Blocker blocker(pool);
+    for (int x = 0; x < 3; ++x) {
+      parts.push_back(Submit(pool, x, [&](Job& job) {
+        job.is_part = true;
+        job.observer = observer;
+      }));
+    }
+    EXPECT_EQ(admit(), nullptr);
+    EXPECT_TRUE(Fails(answer, StatusCode::kResourceExhausted, "queue is full"));
+  }
+  for (int x = 0; x < 3; ++x) EXPECT_EQ(parts[x].get().value(), x + 1);
+  WorkerPool::Conclude(std::move(whole), absl::OkStatus());
+  EXPECT_TRUE(answer.ok());
+  EXPECT_EQ(observer->statistics().Read().successes.count, 1);
+}
+
 TEST(WorkerPool, RefusesBeforeSubmitReturns) {
   WorkerPool pool({.max_queued_requests = 1}, 1);
   const Blocker blocker(pool);
