@@ -51,7 +51,9 @@ def test_a_flood_of_single_operators_leaves_room_for_a_model(serve, tmp_path):
         for _ in range(40):
             threads.submit(flood)
         try:
-            eventually(lambda: server.metric("octavo_requests_total", operator="ConvInteger") > 100)
+            # An unchecked queue grows with each call that runs.
+            ran = {"operator": "ConvInteger", "code": "OK"}
+            eventually(lambda: server.metric("octavo_requests_total", **ran) > 20)
             for _ in range(20):
                 assert floats(stub.ModelInfer(request("add"))) == [2, 3, 4, 5]
         finally:
