@@ -61,6 +61,13 @@ void TrimSeldom() {
   }
 }
 
+// By default both thresholds rise with the largest block yet freed. Each thread's heap then keeps
+// up to 64 MiB at its end, where malloc_trim does not reach.
+void BoundWhatMallocKeeps() {
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
+}
+
 bool ChargeLedger(size_t growth, size_t new_size) {
   const size_t limit = ledger.limit;
   if (limit == kNoLimit) {
@@ -100,6 +107,7 @@ class OverBudget final : public std::bad_alloc {
 namespace memory_budget {
 
 void SetLimit(size_t bytes) {
+  BoundWhatMallocKeeps();
   ledger.least_uncharged = 0;
   ledger.least_uncharged = Uncharged();
   ledger.limit = bytes;

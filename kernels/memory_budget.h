@@ -18,7 +18,7 @@ enum class MemoryUse : uint8_t { kWeights, kWorking, kRequests, kReplies };
 
 namespace memory_budget {
 
-// There is none at first.
+// There is none at first. From then on, large blocks go back to the system as they are freed.
 void SetLimit(size_t bytes);
 size_t Limit();
 

@@ -1,5 +1,6 @@
 #include "kernels/workspace.h"
 
+#include <algorithm>
 #include <exception>
 #include <new>
 #include <stdexcept>
@@ -30,6 +31,11 @@ absl::Status CatchFailures(absl::FunctionRef<absl::Status()> work) {
   }
 }
 
+bool IsOversized(const AlignedBuffer& buffer, size_t needed_bytes) {
+  constexpr size_t kHarmlessBytes = size_t{4} << 20;
+  return buffer.size() > 4 * needed_bytes + kHarmlessBytes;
+}
+
 void Workspace::set_limit(size_t limit) {
   limit_ = limit;
   if (bytes() > limit) Release();
@@ -37,6 +43,14 @@ void Workspace::set_limit(size_t limit) {
 
 void Workspace::Release() {
   for (Stack& stack : stacks_) Trim(stack);
+}
+
+void Workspace::ReleaseUnneeded() {
+  for (Stack& stack : stacks_) {
+    const size_t asked = std::exchange(stack.most_asked_bytes, 0);
+    const auto is_oversized = [&](const AlignedBuffer& each) { return IsOversized(each, asked); };
+    if (std::ranges::any_of(stack.buffers, is_oversized)) Trim(stack);
+  }
 }
 
 absl::Status Workspace::ParallelFor(int64_t count, int64_t grain,
@@ -87,6 +101,7 @@ void* Workspace::Push(Stack& stack, size_t bytes) {
     }
   }
   ++stack.taken;
+  stack.most_asked_bytes = std::max(stack.most_asked_bytes, bytes);
   return buffer.data();
 }
 

@@ -24,6 +24,9 @@ namespace octavo {
 // Turns an exception into a status: RESOURCE_EXHAUSTED if it is for want of memory.
 absl::Status CatchFailures(absl::FunctionRef<absl::Status()> work);
 
+// Whether a buffer that is kept for later work is so far above the need that it should go.
+bool IsOversized(const AlignedBuffer& buffer, size_t needed_bytes);
+
 // Belongs to one thread and its team.
 class Workspace {
  public:
@@ -35,6 +38,8 @@ class Workspace {
   size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
   // Frees all that is not in use.
   void Release();
+  // The same, for each thread that holds much more than it has asked for since the last call.
+  void ReleaseUnneeded();
 
   // octavo::ParallelFor for a body that may use a Scratch, and may fail. Returns the failure of the
   // earliest slice; an exception counts as one, and passing the limit as RESOURCE_EXHAUSTED. If
@@ -49,6 +54,7 @@ class Workspace {
   struct alignas(kAlignment) Stack {
     std::vector<AlignedBuffer> buffers;
     size_t taken = 0;
+    size_t most_asked_bytes = 0;
   };
 
   absl::Status RunSlices(int64_t count, int64_t grain,

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "graph/passes/evaluate.h"
 #include "graph/passes/specialize.h"
 #include "graph/plan/program.h"
 #include "graph/plan/routine.h"
@@ -13,10 +12,6 @@
 
 namespace octavo {
 namespace {
-
-absl::Status ChargeReply(const TensorInfos& infos, const Call& call) {
-  return call.reply == nullptr ? absl::OkStatus() : call.reply->ChargeReply(infos);
-}
 
 absl::Status CopyInputs(std::span<const Tensor> inputs, RoutineRunner& runner, RoutineCall& call) {
   for (const Tensor& input : inputs) {
@@ -37,7 +32,9 @@ absl::Status CopyOutputs(const Program& program, const std::vector<Datum>& resul
     infos->push_back(tensor->info());
   }
   ABSL_RETURN_IF_ERROR(CheckOutputSize(names, *infos, program.options().max_output_bytes));
-  ABSL_RETURN_IF_ERROR(ChargeReply(*infos, call));
+  if (call.reply != nullptr) {
+    ABSL_RETURN_IF_ERROR(call.reply->ChargeReply(*infos));
+  }
   for (const Datum& result : results) {
     const auto& tensor = std::get<Tensor>(result);
     call.outputs.emplace_back(tensor.data<char>(), tensor.bytes());
@@ -77,7 +74,7 @@ absl::StatusOr<std::vector<Tensor>> Executor::Run(const Program& program,
 void Executor::RunBatch(const Program& program, std::span<Call> calls, BatchReport& report,
                         Trace* trace) try {
   for (Call& call : calls) {
-    call.status = program.CheckInputs(call.inputs);
+    call.status = call.inputs_are_checked ? absl::OkStatus() : program.CheckInputs(call.inputs);
     call.outputs.clear();
   }
   if (program.routine().only_stage() != nullptr) {
@@ -92,35 +89,25 @@ void Executor::RunBatch(const Program& program, std::span<Call> calls, BatchRepo
 
 void Executor::RunStage(const Program& program, std::span<Call> calls, BatchReport& report,
                         Trace* trace) {
-  // A plan holds its weights, which must go when their model does.
-  const absl::Cleanup forget = [this] {
-    planned_.clear();
-    owners_.clear();
-  };
-  for (Call& call : calls) {
+  const absl::Cleanup forget = [this] { batch_.Clear(); };
+  for (size_t i = 0; i < calls.size(); ++i) {
+    Call& call = calls[i];
     if (!call.status.ok()) continue;
-    const EvaluationScope scope(call.stop);
-    absl::StatusOr<std::shared_ptr<const Plan>> plan =
-        program.routine().only_stage()->PlanFor(call.inputs, report.planning);
-    call.status = plan.ok() ? ChargeReply((*plan)->output_infos, call) : plan.status();
-    if (!call.status.ok()) continue;
-    report.Add(**plan);
-    planned_.push_back({*std::move(plan), call.inputs, call.stop});
-    owners_.push_back(&call);
+    batch_.Add(*program.routine().only_stage(),
+               {i, call.inputs, call.stop, &call.status, call.reply}, report.planning);
   }
-  if (trace != nullptr && !planned_.empty()) TraceStage(planned_, *trace);
-  stages_.Run(planned_, program.options().max_arena_bytes,
-              [&](size_t index, StageRunner::OutputAt output_at) {
-                const std::shared_ptr<const Plan>& plan = planned_[index].plan;
-                Call& call = *owners_[index];
-                call.infos = {plan, &plan->output_infos};
-                for (const TensorInfo& info : plan->output_infos) {
-                  const std::byte* output = output_at(call.outputs.size());
-                  call.outputs.emplace_back(reinterpret_cast<const char*>(output), info.bytes());
-                }
-                return absl::OkStatus();
-              });
-  for (size_t i = 0; i < planned_.size(); ++i) owners_[i]->status = std::move(planned_[i].status);
+  batch_.Report(report);
+  batch_.Run(
+      stages_, program.options().max_arena_bytes, trace,
+      [&](size_t index, const std::shared_ptr<const Plan>& plan, StageRunner::OutputAt output_at) {
+        Call& call = calls[index];
+        call.infos = {plan, &plan->output_infos};
+        for (const TensorInfo& info : plan->output_infos) {
+          const std::byte* output = output_at(call.outputs.size());
+          call.outputs.emplace_back(reinterpret_cast<const char*>(output), info.bytes());
+        }
+        return absl::OkStatus();
+      });
 }
 
 void Executor::RunRoutine(const Program& program, std::span<Call> calls, BatchReport& report,

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "graph/plan/batch_report.h"
 #include "graph/plan/reply_room.h"
+#include "graph/plan/stage_batch.h"
 #include "graph/plan/stage_runner.h"
 #include "graph/plan/trace.h"
 
@@ -24,6 +25,8 @@ struct Call {
   std::span<const Tensor> inputs;
   const Stop* stop = nullptr;
   ReplyRoom* reply = nullptr;
+  // Whether they have passed Program::CheckInputs already.
+  bool inputs_are_checked = false;
 
   absl::Status status;
   // On success, the type and shape of each output, and its bytes, ready to move into a reply.
@@ -38,9 +41,10 @@ class Executor {
 
   absl::StatusOr<std::vector<Tensor>> Run(const Program& program, std::span<const Tensor> inputs);
 
-  // The working memory that it holds, and a way to free it.
+  // The working memory that it holds, and ways to free it.
   size_t bytes() const { return stages_.bytes(); }
   void Release() { stages_.Release(); }
+  void ReleaseUnneeded() { stages_.ReleaseUnneeded(); }
 
  private:
   void RunBatch(const Program& program, std::span<Call> calls, BatchReport& report, Trace* trace);
@@ -48,9 +52,8 @@ class Executor {
   void RunRoutine(const Program& program, std::span<Call> calls, BatchReport& report, Trace* trace);
 
   StageRunner stages_;
-  // Members only so that their memory is reused.
-  std::vector<StageCall> planned_;
-  std::vector<Call*> owners_;
+  // A member only so that its memory is reused.
+  StageBatch batch_;
 };
 
 }  // namespace octavo

@@ -4,8 +4,8 @@
 #include <chrono>
 #include <utility>
 
-#include "graph/passes/evaluate.h"
 #include "graph/plan/shape_class.h"
+#include "graph/plan/stage_batch.h"
 #include "kernels/stop.h"
 
 namespace octavo {
@@ -32,16 +32,16 @@ TensorInfos InfosOfTensors(const std::vector<Datum>& data) {
   return infos;
 }
 
-absl::StatusOr<std::vector<Tensor>> AsTensors(std::vector<Datum> data, std::string_view label) {
-  std::vector<Tensor> tensors;
-  for (Datum& datum : data) {
+absl::Status TakeTensors(std::vector<Datum>& data, std::string_view label,
+                         std::vector<Tensor>& tensors) {
+  for (Datum& datum : std::exchange(data, {})) {
     auto* tensor = std::get_if<Tensor>(&datum);
     if (tensor == nullptr) {
       return Invalid(label, ", or a node near it, is given a sequence where it needs a tensor");
     }
     tensors.push_back(std::move(*tensor));
   }
-  return tensors;
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -123,42 +123,26 @@ absl::StatusOr<Tensor> RoutineRunner::Allocate(TensorInfo info) {
 
 void RoutineRunner::RunStage(const Routine::Part& part, std::span<RoutineCall> calls,
                              Trace* trace) {
-  std::vector<std::vector<Tensor>> inputs;
-  std::vector<RoutineCall*> owners;
-  std::vector<StageCall> planned;
-  for (RoutineCall& call : calls) {
+  std::vector<std::vector<Tensor>> inputs(calls.size());
+  StageBatch batch;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    RoutineCall& call = calls[i];
+    if (call.status.ok()) call.status = TakeTensors(call.data, part.label, inputs[i]);
     if (!call.status.ok()) continue;
-    call.status = [&]() -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(),
-                            AsTensors(std::exchange(call.data, {}), part.label));
-      const EvaluationScope scope(call.stop);
-      ABSL_ASSIGN_OR_RETURN(auto plan, part.stage->PlanFor(inputs.back(), report_.planning));
-      planned.push_back({std::move(plan), inputs.back(), call.stop});
-      owners.push_back(&call);
-      return absl::OkStatus();
-    }();
+    batch.Add(*part.stage, {i, inputs[i], call.stop, &call.status}, report_.planning);
   }
-  if (planned.empty()) return;
-  // The largest stage decides how large a batch is worth making. Those of bodies run singly.
-  if (depth_ == 0) {
-    BatchReport own;
-    for (const StageCall& call : planned) own.Add(*call.plan);
-    report_.merges |= own.merges;
-    report_.fullness = std::max(report_.fullness, own.fullness);
-  }
-  if (trace != nullptr) TraceStage(planned, *trace);
-
-  stages_.Run(planned, options_.max_arena_bytes - held_bytes_,
-              [&](size_t index, StageRunner::OutputAt output_at) -> absl::Status {
-                const TensorInfos& infos = planned[index].plan->output_infos;
-                for (size_t i = 0; i < infos.size(); ++i) {
-                  ABSL_ASSIGN_OR_RETURN(Tensor output, Allocate(infos[i]));
-                  std::copy_n(output_at(i), output.bytes(), output.mutable_data());
-                  owners[index]->data.emplace_back(std::move(output));
-                }
-                return absl::OkStatus();
-              });
-  for (size_t i = 0; i < planned.size(); ++i) owners[i]->status = std::move(planned[i].status);
+  // The stages of bodies run singly.
+  if (depth_ == 0) batch.Report(report_);
+  batch.Run(stages_, options_.max_arena_bytes - held_bytes_, trace,
+            [&](size_t index, const std::shared_ptr<const Plan>& plan,
+                StageRunner::OutputAt output_at) -> absl::Status {
+              for (size_t i = 0; i < plan->output_infos.size(); ++i) {
+                ABSL_ASSIGN_OR_RETURN(Tensor output, Allocate(plan->output_infos[i]));
+                std::copy_n(output_at(i), output.bytes(), output.mutable_data());
+                calls[index].data.emplace_back(std::move(output));
+              }
+              return absl::OkStatus();
+            });
 }
 
 void RoutineRunner::RunDynamic(const Routine::Part& part, std::span<RoutineCall> calls,

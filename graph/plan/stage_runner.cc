@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
 #include "graph/passes/specialize.h"
 #include "graph/plan/shape_class.h"
@@ -66,6 +67,7 @@ void StageRunner::Run(std::span<StageCall> calls, size_t memory_limit, Collect c
           CheckWorkingMemory(plan.arena_bytes + plan.scratch_bytes, memory_limit, "the request");
       if (!calls[first].status.ok()) continue;
     }
+    most_needed_bytes_ = std::max(most_needed_bytes_, bytes);
     workspace_.set_limit(memory_limit - std::min(bytes, memory_limit));
     // A decoder's past grows with each request, and each new arena has to be faulted in.
     if (bytes > arena_.size() || arena_.data() == nullptr) {
@@ -88,6 +90,11 @@ void StageRunner::Run(std::span<StageCall> calls, size_t memory_limit, Collect c
 void StageRunner::Release() {
   arena_ = AlignedBuffer();
   workspace_.Release();
+}
+
+void StageRunner::ReleaseUnneeded() {
+  if (IsOversized(arena_, std::exchange(most_needed_bytes_, 0))) arena_ = AlignedBuffer();
+  workspace_.ReleaseUnneeded();
 }
 
 void StageRunner::Start(std::span<StageCall> calls) {

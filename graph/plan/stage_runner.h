@@ -37,6 +37,8 @@ class StageRunner {
 
   size_t bytes() const { return arena_.size() + workspace_.bytes(); }
   void Release();
+  // Frees what is much larger than anything since the last call has needed.
+  void ReleaseUnneeded();
 
  private:
   struct Cursor {
@@ -61,6 +63,7 @@ class StageRunner {
   AlignedBuffer arena_;
   Workspace workspace_;
   size_t scratch_bytes_ = 0;
+  size_t most_needed_bytes_ = 0;
 
   // Members only so that their memory is reused.
   std::vector<Cursor> cursors_;

@@ -22,6 +22,10 @@ constexpr auto kSweepInterval = std::chrono::milliseconds(20);
 
 // A worker idle for this long frees its arena, which one large request may have made huge.
 constexpr auto kArenaLifetime = std::chrono::seconds(10);
+// So often a busy worker frees it, if it has needed little of it since the last time.
+constexpr auto kArenaReviewInterval = std::chrono::seconds(1);
+// So often a busy server gives the gaps in its heaps back to the system.
+constexpr auto kHeapTrimInterval = std::chrono::seconds(10);
 
 void WaitUntil(absl::CondVar& wake, absl::Mutex& mutex, Clock::time_point time) {
   wake.WaitWithTimeout(&mutex, absl::FromChrono(time - Clock::now()));
@@ -128,6 +132,7 @@ std::optional<BatchQueue::Measurement> RunBatch(Jobs& jobs, Executor& executor,
     calls[i].inputs = jobs[i]->inputs;
     calls[i].stop = &stops.emplace_back(*jobs[i], start, max_compute_time);
     calls[i].reply = jobs[i]->account;
+    calls[i].inputs_are_checked = true;
     rows += jobs[i]->rows;
   }
   const BatchReport report = executor.Run(*program, calls);
@@ -239,6 +244,7 @@ void WorkerPool::Work(int threads) {
   SetKernelThreads(threads);
   Executor executor;
   Clock::time_point free_arena_at = Clock::time_point::max();
+  Clock::time_point review_arena_at;
   const absl::MutexLock lock(mutex_);
   while (!stopping_ || !queue_.empty()) {
     if (std::optional<BatchQueue::Batch> batch = queue_.Take()) {
@@ -248,7 +254,12 @@ void WorkerPool::Work(int threads) {
       mutex_.unlock();
       const std::optional<Measurement> measurement = Serve(*batch, executor);
       if (executor.bytes() > most_kept_bytes_) executor.Release();
-      free_arena_at = Clock::now() + kArenaLifetime;
+      const Clock::time_point now = Clock::now();
+      if (now >= review_arena_at) {
+        executor.ReleaseUnneeded();
+        review_arena_at = now + kArenaReviewInterval;
+      }
+      free_arena_at = now + kArenaLifetime;
       mutex_.lock();
       queue_.Complete(*batch, measurement);
       --busy_workers_;
@@ -266,6 +277,7 @@ void WorkerPool::Work(int threads) {
 
 void WorkerPool::Sweep() {
   pthread_setname_np(pthread_self(), "octavo-sweeper");
+  Clock::time_point trim_at = Clock::now() + kHeapTrimInterval;
   const absl::MutexLock lock(mutex_);
   while (!stopping_) {
     if (const Clock::time_point due = next_sweep_; Clock::now() < due) {
@@ -277,6 +289,10 @@ void WorkerPool::Sweep() {
                                  : std::min(queue_.NextDeadline(), Clock::now() + kSweepInterval);
     mutex_.unlock();
     FinishAbandoned(abandoned);
+    if (Clock::now() >= trim_at) {
+      malloc_trim(0);
+      trim_at = Clock::now() + kHeapTrimInterval;
+    }
     mutex_.lock();
   }
 }
