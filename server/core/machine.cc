@@ -71,6 +71,12 @@ size_t UsableMemory() {
   return static_cast<size_t>(std::min(machine, CgroupMemoryLimit().value_or(machine)));
 }
 
+std::chrono::nanoseconds CpuTime(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 size_t RaiseOpenFileLimit() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);

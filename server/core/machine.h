@@ -1,7 +1,9 @@
 // How much of the machine this process can really use.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <ctime>
 #include <filesystem>
 #include <optional>
 
@@ -16,6 +18,9 @@ size_t UsableMemory();
 // the folder that holds proc and sys.
 std::optional<double> CgroupCpuQuota(const std::filesystem::path& root = "/");
 std::optional<double> CgroupMemoryLimit(const std::filesystem::path& root = "/");
+
+// Of a thread or of the process, as the clock says.
+std::chrono::nanoseconds CpuTime(clockid_t clock);
 
 // Raises the soft limit on open files to the hard one, and returns it.
 size_t RaiseOpenFileLimit();

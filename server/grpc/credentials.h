@@ -8,8 +8,8 @@
 
 namespace octavo {
 
-// Applies TLS and the token to every service of a port, before any message is read. Health checks
-// need no token. The result and `security` must outlive the server.
+// Applies the token to every service of a port, before any message is read. Health checks
+// need no token. `security` must outlive the server.
 std::shared_ptr<grpc::ServerCredentials> NewCredentials(const SecuritySource& security);
 
 }  // namespace octavo

@@ -15,13 +15,9 @@
 #include "server/transport/security.h"
 #include "server/transport/transport_limits.h"
 
-namespace grpc {
-class ServerCredentials;
-}
-
 namespace octavo {
 
-class IntakeGovernor;
+class GrpcPort;
 
 struct GrpcService {
   // In full, as health checks give it.
@@ -36,7 +32,7 @@ class GrpcServer {
     TransportLimits limits;
     // After this, unless it is 0, a client is asked to reconnect, and so may find a new replica.
     Clock::duration max_connection_age;
-    // In flight on one connection, and on all together while the port is overloaded.
+    // In flight on one connection.
     int max_calls;
   };
 
@@ -59,11 +55,10 @@ class GrpcServer {
   GrpcServer();
 
   Address address_;
-  std::unique_ptr<IntakeGovernor> governor_;
-  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::vector<GrpcService> services_;
   std::unique_ptr<grpc::CallbackGenericService> unknown_methods_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<GrpcPort> port_;
 };
 
 }  // namespace octavo

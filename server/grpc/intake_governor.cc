@@ -1,59 +1,60 @@
 #include "server/grpc/intake_governor.h"
 
-#include <grpc/event_engine/event_engine.h>
-#include <pthread.h>
-
-#include <algorithm>
-#include <atomic>
-#include <memory>
-
-#include "kernels/memory_budget.h"
 #include "server/core/log.h"
-#include "server/core/observer.h"
 
 namespace octavo {
 namespace {
 
-constexpr auto kProbeInterval = std::chrono::milliseconds(50);
-// Behind means that so many probes in a row had not run by the time of the next.
-constexpr int kLateProbesWhenBehind = 2;
-constexpr auto kLeastLimitedTime = std::chrono::seconds(10);
-// gRPC reads this as its largest unsigned number.
-constexpr int kAnyNumberOfCalls = -1;
+constexpr auto kReviewInterval = std::chrono::milliseconds(200);
+constexpr auto kUnmetLimitLifetime = std::chrono::seconds(2);
+constexpr double kMostWastedShare = 0.1;
+// In a period. Fewer cost nothing worth saving.
+constexpr int64_t kLeastLostCalls = 32;
+// The limit doubles in about five seconds.
+constexpr int64_t kGrowthDivisor = 36;
 
 }  // namespace
 
-IntakeGovernor::IntakeGovernor(size_t max_bytes, int max_calls)
-    : max_bytes_(max_bytes), max_calls_(max_calls) {
-  FitBytes();
-  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+bool IntakeGovernor::Admits(Clock::time_point last_loss) {
+  if (open_ < limit_ || last_loss < waste_began_.load()) return true;
+  ++refused_;
+  return false;
 }
 
-void IntakeGovernor::Run(const std::stop_token& stop) {
-  pthread_setname_np(pthread_self(), "octavo-intake");
-  const auto engine = grpc_event_engine::experimental::GetDefaultEventEngine();
-  const auto probe_waits = std::make_shared<std::atomic<bool>>(false);
-  int late_probes = 0;
-  bool limited = false;
-  Clock::time_point last_behind;
-  while (!stop.stop_requested()) {
-    if (!probe_waits->exchange(true)) engine->Run([probe_waits] { *probe_waits = false; });
-    std::this_thread::sleep_for(kProbeInterval);
-    FitBytes();
-    late_probes = *probe_waits ? late_probes + 1 : 0;
-    if (late_probes >= (limited ? 1 : kLateProbesWhenBehind)) last_behind = Clock::now();
-    const bool behind =
-        last_behind != Clock::time_point() && Clock::now() - last_behind < kLeastLimitedTime;
-    if (std::exchange(limited, behind) == behind) continue;
-    quota_.SetMaxOutstandingStreams(behind ? max_calls_ : kAnyNumberOfCalls);
-    Log(LogLevel::kInfo, behind ? "calls_limited" : "calls_unlimited", {{"calls", max_calls_}});
+void IntakeGovernor::Review(Clock::time_point now) {
+  Clock::time_point due = next_review_;
+  if (now < due || !next_review_.compare_exchange_strong(due, now + kReviewInterval)) return;
+  const absl::MutexLock lock(mutex_);
+  const Clock::time_point began = std::exchange(period_began_, now);
+  // A longer period had a pause in it, and so tells of the past.
+  const bool is_recent = now - began < kUnmetLimitLifetime;
+  const bool wasteful = PeriodWasWasteful() && is_recent;
+  const int64_t refused = refused_.exchange(0);
+  refused_in_all_ += refused;
+  if (wasteful || (refused > 0 && is_recent)) last_needed_ = now;
+
+  // One such period may be a client that gave up all its calls at once.
+  if (std::exchange(was_wasteful_, wasteful) && wasteful) {
+    if (limit_.exchange(options_.least_calls) != kNoLimit) return;
+    Log(LogLevel::kInfo, "calls_limited", {{"calls", options_.least_calls}});
+  } else if (limit_ == kNoLimit) {
+    waste_began_ = began;
+  } else if (now - last_needed_ >= kUnmetLimitLifetime) {
+    limit_ = kNoLimit;
+    Log(LogLevel::kInfo, "calls_unlimited", {{"refused", std::exchange(refused_in_all_, 0)}});
+  } else if (refused > 0) {
+    limit_ += limit_ / kGrowthDivisor + 1;
   }
 }
 
-// What has arrived is itself resident, so it settles at a third of what was left.
-void IntakeGovernor::FitBytes() {
-  const size_t share = std::max(memory_budget::Unclaimed() / 2, memory_budget::Limit() / 32);
-  quota_.Resize(std::min(share, max_bytes_));
+bool IntakeGovernor::PeriodWasWasteful() {
+  const CpuTimes cpu = options_.cpu_times();
+  const CpuTimes before = std::exchange(cpu_before_, cpu);
+  const int64_t lost = lost_.exchange(0);
+  const int64_t ended = lost + answered_.exchange(0);
+  return lost >= kLeastLostCalls &&
+         (cpu.network - before.network) * (static_cast<double>(lost) / static_cast<double>(ended)) >
+             (cpu.process - before.process) * kMostWastedShare;
 }
 
 }  // namespace octavo

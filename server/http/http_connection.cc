@@ -331,13 +331,8 @@ void HttpConnection::WatchDeadline() {
 }
 
 void HttpConnection::Close() {
-  asio::ip::tcp::socket& socket = stream_.socket();
-  if (!socket.is_open()) return;
   watchdog_.cancel();
-  port_.closer.Keep(socket.native_handle());
-  error_code ignored;
-  socket.shutdown(asio::socket_base::shutdown_send, ignored);
-  socket.close(ignored);
+  stream_.Close(port_.closer);
 }
 
 }  // namespace octavo

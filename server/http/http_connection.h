@@ -8,7 +8,7 @@
 
 #include "server/core/observer.h"
 #include "server/http/http_port.h"
-#include "server/http/http_stream.h"
+#include "server/transport/byte_stream.h"
 
 namespace octavo {
 
@@ -36,7 +36,7 @@ class HttpConnection : public std::enable_shared_from_this<HttpConnection> {
   void Close();
 
   HttpPort& port_;
-  HttpStream stream_;
+  ByteStream stream_;
   const bool past_limit_;
   boost::beast::flat_buffer received_;
   Clock::time_point deadline_ = Clock::time_point::max();

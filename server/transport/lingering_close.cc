@@ -7,11 +7,9 @@
 #include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 
 #include "server/transport/transport_limits.h"
@@ -22,8 +20,6 @@ namespace {
 // A reset can also cost a client what it has received but not yet read.
 constexpr auto kReadingTime = std::chrono::seconds(1);
 constexpr auto kWatchInterval = std::chrono::milliseconds(10);
-
-std::atomic<LingeringClose*> active = nullptr;
 
 // All zeros unless it is a TCP socket.
 tcp_info TcpInfo(int descriptor) {
@@ -49,23 +45,24 @@ bool ClientHasClosed(int descriptor) {
 
 }  // namespace
 
-LingeringClose::LingeringClose(size_t limit) : limit_(limit), watcher_([this] { Watch(); }) {
-  active = this;
-}
+LingeringClose::LingeringClose(size_t limit) : limit_(limit), watcher_([this] { Watch(); }) {}
 
 LingeringClose::~LingeringClose() {
-  active = nullptr;
   const absl::MutexLock lock(mutex_);
   ending_ = true;
 }
 
-bool LingeringClose::Keep(int descriptor) {
-  if (TcpInfo(descriptor).tcpi_state != TCP_ESTABLISHED || IsDelivered(descriptor)) return false;
+void LingeringClose::Keep(int descriptor) {
+  if (TcpInfo(descriptor).tcpi_state != TCP_ESTABLISHED || IsDelivered(descriptor)) return;
   const absl::MutexLock lock(mutex_);
   const int duplicate = sockets_.size() < limit_ ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
-  if (duplicate < 0) return false;
+  if (duplicate < 0) return;
   sockets_.push_back({duplicate, std::chrono::steady_clock::now() + kDrainGrace});
-  return true;
+}
+
+size_t LingeringClose::size() const {
+  const absl::MutexLock lock(mutex_);
+  return sockets_.size();
 }
 
 bool LingeringClose::CloseFinished() {
@@ -87,10 +84,3 @@ void LingeringClose::Watch() {
 }
 
 }  // namespace octavo
-
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
-extern "C" int shutdown(int descriptor, int how) noexcept {
-  octavo::LingeringClose* const closer = octavo::active;
-  const bool lingers = how == SHUT_RDWR && closer != nullptr && closer->Keep(descriptor);
-  return static_cast<int>(syscall(SYS_shutdown, descriptor, lingers ? SHUT_WR : how));
-}

@@ -1,10 +1,7 @@
 // Lets the last replies on a connection reach the client after the server has closed it.
 //
 // If a socket is closed with bytes still in its buffer, and the client then writes anything, such
-// as an HTTP/2 window update, the kernel resets the connection and drops those bytes. The HTTP
-// ports call Keep. gRPC shuts its sockets down both ways, even those that a passive listener hands
-// it, and a duplicate does not outlast that. So the program defines shutdown() itself, to stop only
-// the sending and keep the socket a while.
+// as an HTTP/2 window update, the kernel resets the connection and drops those bytes.
 #pragma once
 
 #include <chrono>
@@ -17,7 +14,7 @@
 
 namespace octavo {
 
-// Applies to every TCP connection of the process while it lives. It must outlive the servers.
+// Thread-safe.
 class LingeringClose {
  public:
   // Past `limit` sockets, further ones close at once.
@@ -25,8 +22,9 @@ class LingeringClose {
   // Waits for the sockets that linger, which takes at most kDrainGrace.
   ~LingeringClose();
 
-  // Holds a duplicate of the socket if its client may still be receiving. Thread-safe.
-  bool Keep(int descriptor);
+  // Holds a duplicate of the socket if its client may still be receiving.
+  void Keep(int descriptor);
+  size_t size() const;
 
  private:
   struct Socket {
@@ -42,7 +40,7 @@ class LingeringClose {
   void Watch();
 
   const size_t limit_;
-  absl::Mutex mutex_;
+  mutable absl::Mutex mutex_;
   std::vector<Socket> sockets_ ABSL_GUARDED_BY(mutex_);
   bool ending_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread watcher_;

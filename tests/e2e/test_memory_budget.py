@@ -1,11 +1,13 @@
 """Whatever clients and models ask for, the process stays within --max-memory."""
 
+import contextlib
 import json
 import queue
 import socket
 
 import graphs
 import grpc
+import http2
 import numpy as np
 import octavo
 import pytest
@@ -20,6 +22,7 @@ from tritonclient.grpc import service_pb2_grpc
 pytestmark = pytest.mark.memory
 
 BUDGET = 400 << 20
+INFER = "/inference.GRPCInferenceService/ModelInfer"
 # Its reply from `outer` has 24 MiB.
 COLUMN = np.ones((2500, 1), np.float32)
 
@@ -34,8 +37,7 @@ def server(serve, tmp_path):
     assert server.peak_resident_bytes() <= BUDGET
     for kind in ("requests", "replies"):
         eventually(lambda kind=kind: server.metric("octavo_memory_bytes", kind=kind) == 0)
-    reply = connect(server).ModelInfer(request("add"), wait_for_ready=True, timeout=PATIENCE_S)
-    assert floats(reply) == [2, 3, 4, 5]
+    assert floats(connect(server).ModelInfer(request("add"))) == [2, 3, 4, 5]
 
 
 def answered(server):
@@ -107,23 +109,46 @@ def test_uploads_count_from_their_first_byte(server):
         upload.close()
 
 
-def test_many_large_grpc_requests(server):
+@pytest.mark.parametrize("connections", [1, 24])
+def test_many_large_grpc_requests(server, connections):
     large = request("add", np.ones((2 << 20, 4), np.float32))
-    calls = [connect(server).ModelInfer.future(large, timeout=PATIENCE_S) for _ in range(24)]
-    # While its share is full, gRPC also turns new connections away.
-    assert {call.code().name for call in calls} <= {"OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+    methods = [open_channel(server).unary_unary(INFER) for _ in range(connections)]
+    serialized = large.SerializeToString()
+    calls = [methods[i % connections].future(serialized, timeout=PATIENCE_S) for i in range(24)]
+    assert {"OK"} <= {call.code().name for call in calls} <= {"OK", "RESOURCE_EXHAUSTED"}
+    assert connect(server).ModelInfer(large).raw_output_contents[0][:4] == np.float32(2).tobytes()
 
-    def answer():
-        call = connect(server).ModelInfer.future(large, wait_for_ready=True, timeout=PATIENCE_S)
-        return None if call.exception() else call.result()
 
-    assert eventually(answer).raw_output_contents[0][:4] == np.float32(2).tobytes()
+def test_stalled_grpc_uploads_count_and_keep_no_small_call_out(server):
+    unfinished = http2.prefixed(bytes(21 << 20))[: 20 << 20]
+    with contextlib.closing(http2.Connection(server.grpc)) as connection:
+        uploads = [connection.send(connection.start(INFER), unfinished) for _ in range(30)]
+        assert {upload.reset for upload in uploads} == {None, http2.ENHANCE_YOUR_CALM}
+        assert server.metric("octavo_memory_bytes", kind="requests") > BUDGET / 4
+        assert open_channel(server).unary_unary("/grpc.health.v1.Health/Check")(b"") == b"\x08\x01"
+        assert floats(connect(server).ModelInfer(request("add"))) == [2, 3, 4, 5]
+        assert connection.call(INFER, [request("add").SerializeToString()]).is_ok()
+
+
+def test_a_busy_server_gives_back_what_large_requests_took(server):
+    stub = connect(server)
+    before = server.resident_bytes()
+    for rows in (2500, 2400, 2300, 2200) * 2:
+        stub.ModelInfer(request("outer", COLUMN[:rows]))
+    assert server.metric("octavo_memory_bytes", kind="working") > 16 << 20
+
+    def is_back():
+        for call in [stub.ModelInfer.future(request("add")) for _ in range(16)]:
+            call.result()
+        return server.resident_bytes() < before + (16 << 20)
+
+    eventually(is_back, seconds=30)
 
 
 def test_a_message_that_would_grow_when_parsed_is_refused_first(server):
     empty_inputs = b"\x2a\x00" * 10_000_000
     with fails("RESOURCE_EXHAUSTED", "the request", "--max-memory"):
-        open_channel(server).unary_unary("/inference.GRPCInferenceService/ModelInfer")(empty_inputs)
+        open_channel(server).unary_unary(INFER)(empty_inputs)
     text = json.dumps(body([1] * 20_000_000, [20_000_000], "INT64"), separators=",:")
     infer(server, "add", text.encode()).check(429, "--max-memory")
 

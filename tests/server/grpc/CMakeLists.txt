@@ -1,0 +1,1 @@
+octavo_test(server_grpc_test octavo_server_grpc)
