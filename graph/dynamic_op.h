@@ -41,6 +41,9 @@ class DynamicOp : public Op {
   // input of both it and the node. Its ports' types and shapes are not checked.
   virtual std::span<const Graph> bodies() const { return {}; }
 
+  // Whether its results are drawn at random.
+  virtual bool is_random() const { return false; }
+
   // Checks its inputs, as Infer would. May keep or change them, and give more results than are
   // named.
   virtual absl::StatusOr<std::vector<Datum>> Run(std::vector<Datum> inputs,

@@ -8,7 +8,7 @@
 
 namespace octavo {
 
-// Refuses by name a type that Octavo lacks, such as int4 or bfloat16.
+// Refuses by name a type that Octavo lacks, such as int4 or complex64.
 absl::StatusOr<DataType> TypeFromCode(int64_t code);
 
 int64_t TypeCode(DataType type);

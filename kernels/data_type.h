@@ -6,6 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "kernels/bfloat16.h"
+
 namespace octavo {
 
 enum class DataType : uint8_t {
@@ -19,6 +21,7 @@ enum class DataType : uint8_t {
   kUint64,
   kInt64,
   kFloat16,
+  kBfloat16,
   kFloat32,
   kFloat64,
 };
@@ -40,6 +43,7 @@ decltype(auto) VisitType(DataType type, Visitor&& visit) {
     case DataType::kUint64: return visit(uint64_t{});
     case DataType::kInt64: return visit(int64_t{});
     case DataType::kFloat16: return visit(Float16{});
+    case DataType::kBfloat16: return visit(Bfloat16{});
     case DataType::kFloat32: return visit(float{});
     case DataType::kFloat64: break;
   }
@@ -59,6 +63,7 @@ constexpr DataType TypeOf() {
   if constexpr (std::is_same_v<T, uint64_t>) return DataType::kUint64;
   if constexpr (std::is_same_v<T, int64_t>) return DataType::kInt64;
   if constexpr (std::is_same_v<T, Float16>) return DataType::kFloat16;
+  if constexpr (std::is_same_v<T, Bfloat16>) return DataType::kBfloat16;
   if constexpr (std::is_same_v<T, float>) return DataType::kFloat32;
   return DataType::kFloat64;
 }
@@ -69,6 +74,9 @@ size_t ElementSize(DataType type);
 std::string_view TypeName(DataType type);
 
 constexpr bool IsFloat(DataType type) { return type >= DataType::kFloat16; }
+constexpr bool IsHalf(DataType type) {
+  return type == DataType::kFloat16 || type == DataType::kBfloat16;
+}
 constexpr bool IsInteger(DataType type) { return type != DataType::kBool && !IsFloat(type); }
 constexpr bool IsEightBit(DataType type) {
   return type == DataType::kUint8 || type == DataType::kInt8;

@@ -45,8 +45,8 @@ absl::StatusOr<Tensor> TakeField(google::protobuf::RepeatedField<T>* field,
                    info.count());
   }
   Tensor tensor = Tensor::Allocate(info);
-  // A float16 is listed as its bits.
-  const DataType listed = info.type == DataType::kFloat16 ? DataType::kUint16 : info.type;
+  // A 16-bit float is listed as its bits.
+  const DataType listed = IsHalf(info.type) ? DataType::kUint16 : info.type;
   cpu::Cast(TypeOf<T>(), values.data(), listed, tensor.mutable_data(), info.count());
   return tensor;
 }

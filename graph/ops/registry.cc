@@ -67,7 +67,8 @@ bool AppendValue(std::string& text, const T& value) {
 
 // All that a lowering can see of the call, or empty if that is too much to compare.
 std::string FormOf(const OperatorCall& call) {
-  std::string form = absl::StrCat(call.domain, ".", call.type, " ", call.opset, " ", call.outputs);
+  std::string form = absl::StrCat(call.domain, ".", call.type, " ", call.opset, " ", call.outputs,
+                                  " ", call.four_bit_inputs);
   for (const ValueId id : call.inputs) form += id == kOmitted ? '-' : '+';
   for (const auto& [name, value] : call.attributes) {
     absl::StrAppend(&form, " ", name, "=", value.index());

@@ -29,6 +29,8 @@ struct OperatorCall {
   std::string source;
   // The values that its subgraphs read from outside themselves.
   std::vector<ValueId> captured;
+  // The inputs that the model stores as int4 or uint4. They arrive as int8 or uint8.
+  InputSet four_bit_inputs = 0;
 };
 
 // Appends the nodes that compute `call` and returns its outputs. Errors name the source.

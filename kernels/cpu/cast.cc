@@ -10,12 +10,11 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/cast.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "kernels/cpu/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename From>
 void IntegersToFloats(const void* source, float* output, int64_t count) {
@@ -35,7 +34,28 @@ void IntegersToFloats(const void* source, float* output, int64_t count) {
   for (; i < count; ++i) output[i] = static_cast<float>(input[i]);
 }
 
-// Images, masks and integer sums. False for any other type.
+void HalvesToFloats(const hwy::float16_t* input, float* output, int64_t count) {
+  const hn::ScalableTag<float> d;
+  ForEachPart(d, count, [&](int64_t i, auto part) HWY_ATTR {
+    part.Store(hn::PromoteTo(d, part.template As<hwy::float16_t>().Load(input + i)), output + i);
+  });
+}
+
+// Only where the CPU has an instruction for it, since Highway's stand-in mishandles infinities.
+constexpr bool kConvertsHalves = HWY_TARGET <= HWY_AVX2;
+
+bool CastFloatToHalf(const float* input, void* output, int64_t count) {
+  if (!kConvertsHalves) return false;
+  const hn::ScalableTag<float> d;
+  const hn::Rebind<hwy::float16_t, decltype(d)> halves;
+  ForEachPart(d, count, [&](int64_t i, auto part) HWY_ATTR {
+    part.template As<hwy::float16_t>().Store(hn::DemoteTo(halves, part.Load(input + i)),
+                                             static_cast<hwy::float16_t*>(output) + i);
+  });
+  return true;
+}
+
+// Images, masks, integer sums and 16-bit floats. False for any other type.
 bool CastCommonToFloat(DataType from, const void* input, float* output, int64_t count) {
   if (from == DataType::kUint8 || from == DataType::kBool) {
     IntegersToFloats<uint8_t>(input, output, count);
@@ -43,6 +63,10 @@ bool CastCommonToFloat(DataType from, const void* input, float* output, int64_t 
     IntegersToFloats<int8_t>(input, output, count);
   } else if (from == DataType::kInt32) {
     IntegersToFloats<int32_t>(input, output, count);
+  } else if (from == DataType::kFloat16 && kConvertsHalves) {
+    HalvesToFloats(static_cast<const hwy::float16_t*>(input), output, count);
+  } else if (from == DataType::kBfloat16) {
+    std::copy_n(static_cast<const Bfloat16*>(input), count, output);
   } else {
     return false;
   }
@@ -58,6 +82,7 @@ namespace octavo::cpu {
 namespace {
 
 HWY_EXPORT(CastCommonToFloat);
+HWY_EXPORT(CastFloatToHalf);
 
 template <typename To, typename From>
 To CastElement(From value) {
@@ -105,6 +130,13 @@ void Cast(DataType from, const void* input, DataType to, void* output, int64_t c
   if (to == DataType::kFloat32 &&
       HWY_DYNAMIC_DISPATCH(CastCommonToFloat)(from, input, static_cast<float*>(output), count)) {
     return;
+  }
+  if (from == DataType::kFloat32 && to == DataType::kFloat16 &&
+      HWY_DYNAMIC_DISPATCH(CastFloatToHalf)(static_cast<const float*>(input), output, count)) {
+    return;
+  }
+  if (from == DataType::kFloat32 && to == DataType::kBfloat16) {
+    return CastElements<float, Bfloat16>(input, output, count);
   }
   if (from == WideType(from)) return Narrow(from, input, to, output, count);
   if (to == WideType(from)) return Widen(from, input, output, count);

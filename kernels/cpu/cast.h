@@ -1,5 +1,5 @@
 // Conversion between element types. It also lets a rarely hot kernel be written three times, for
-// double, int64 and uint64, and serve all twelve types a chunk at a time.
+// double, int64 and uint64, and serve all the types a chunk at a time.
 #pragma once
 
 #include <cstdint>

@@ -4,12 +4,14 @@
 #include <utility>
 #include <vector>
 
+#include "graph/dynamic_op.h"
 #include "kernels/errors.h"
 #include "kernels/parallel.h"
 
 namespace octavo {
 namespace {
 
+// A path through a branch or loop takes in its deepest body, once.
 size_t Depth(const Graph& graph) {
   std::vector<size_t> depths(graph.values.size());
   size_t deepest = 0;
@@ -17,6 +19,10 @@ size_t Depth(const Graph& graph) {
     size_t depth = 1;
     for (const ValueId input : node.inputs) {
       if (input != kOmitted) depth = std::max(depth, depths[input] + 1);
+    }
+    if (const auto* op = dynamic_cast<const DynamicOp*>(node.op.get())) {
+      const size_t outside = depth;
+      for (const Graph& body : op->bodies()) depth = std::max(depth, outside + Depth(body));
     }
     for (const ValueId output : node.outputs) {
       if (output != kOmitted) depths[output] = depth;

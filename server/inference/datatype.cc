@@ -7,9 +7,9 @@ namespace octavo {
 namespace {
 
 // In the order of DataType.
-constexpr std::array<std::string_view, 12> kNames = {"BOOL",  "UINT8",  "INT8",  "UINT16",
-                                                     "INT16", "UINT32", "INT32", "UINT64",
-                                                     "INT64", "FP16",   "FP32",  "FP64"};
+constexpr std::array<std::string_view, 13> kNames = {"BOOL",   "UINT8", "INT8",   "UINT16", "INT16",
+                                                     "UINT32", "INT32", "UINT64", "INT64",  "FP16",
+                                                     "BF16",   "FP32",  "FP64"};
 
 }  // namespace
 

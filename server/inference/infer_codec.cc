@@ -85,8 +85,8 @@ absl::StatusOr<Tensor> CopyField(const Contents& contents, std::string_view fiel
 
 absl::StatusOr<Tensor> DecodeContents(const Contents& contents, const TensorInfo& info) {
   return VisitType(info.type, [&]<typename T>(T) -> absl::StatusOr<Tensor> {
-    if constexpr (std::is_same_v<T, Float16>) {
-      return Invalid("FP16 elements must be sent in raw_input_contents");
+    if constexpr (IsHalf(TypeOf<T>())) {
+      return Invalid(DatatypeName(info.type), " elements must be sent in raw_input_contents");
     } else if constexpr (std::is_same_v<T, bool>) {
       return CopyField<T>(contents, "bool_contents", contents.bool_contents(), info.shape);
     } else if constexpr (std::is_same_v<T, float>) {

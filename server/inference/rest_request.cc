@@ -82,8 +82,9 @@ class InputReader {
     input.mutable_shape()->Assign(shape->begin(), shape->end());
     const std::optional<DataType> type = ParseDatatype(input.datatype());
     if (!type) {
-      return Invalid("datatype is '", input.datatype(),
-                     "' but must be one of BOOL, UINT8 to UINT64, INT8 to INT64 and FP16 to FP64");
+      return Invalid(
+          "datatype is '", input.datatype(),
+          "' but must be one of BOOL, UINT8 to UINT64, INT8 to INT64, FP16 to FP64 and BF16");
     }
     ABSL_RETURN_IF_ERROR(limits_.Check(input.shape()));
     TensorInfo info{*type, *std::move(shape)};

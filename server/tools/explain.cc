@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "graph/plan/routine.h"
 #include "kernels/parallel.h"
 #include "server/tools/progress.h"
 #include "server/tools/report.h"
@@ -88,6 +89,14 @@ void AddTrace(const Trace& trace, const Program& program, Json& report) {
   report["memory"] = {{"constant_bytes", program.constant_bytes()},
                       {"arena_bytes_per_request", arena_bytes},
                       {"scratch_bytes", scratch_bytes}};
+}
+
+// Those of branches that this request did not take are included.
+void AddRandomNodes(const Routine& routine, Json& nodes) {
+  for (const Routine::Part& part : routine.parts) {
+    if (part.op != nullptr && part.op->is_random()) nodes.push_back(part.label);
+    for (const Routine& body : part.bodies) AddRandomNodes(body, nodes);
+  }
 }
 
 void AddProfile(const ExplainOptions& options, const Timing& timing, Json& report) {
@@ -187,6 +196,10 @@ std::string FormatText(const Json& report) {
         FormatTimeByOp(steps), Milliseconds(profile["median_ms"]), profile["runs"].get<int64_t>(),
         profile["batch"].get<int>(), profile["threads"].get<int>());
   }
+  if (!report["random_nodes"].empty()) {
+    absl::StrAppend(&text, "Random    yes: each request draws its own numbers, in ",
+                    FormatNodes(report["random_nodes"]), "\n");
+  }
   absl::StrAppend(&text, "Batching  ", report["batching"]["merges_requests"] ? "yes: " : "no: ",
                   report["batching"]["reason"].get<std::string>(), "\nMemory    ",
                   Size(memory["constant_bytes"]), " of constants before packing; a worker needs ",
@@ -205,6 +218,7 @@ absl::StatusOr<std::string> Explain(const ExplainOptions& options) {
 
   Json report = StartReport(options.workload, workload);
   AddTrace(trace, *workload.program, report);
+  AddRandomNodes(workload.program->routine(), report["random_nodes"] = Json::array());
   if (options.profile) {
     ABSL_ASSIGN_OR_RETURN(const Timing timing,
                           TimeWorkload(workload, {1, options.threads, options.batch},

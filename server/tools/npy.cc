@@ -26,8 +26,9 @@ struct Header {
   bool fortran_order = false;
 };
 
-// Such as "f4".
+// Such as "f4". NumPy has no bfloat16, and saves that of ml_dtypes as two plain bytes.
 std::string TypeCode(DataType type) {
+  if (type == DataType::kBfloat16) return "V2";
   return absl::StrCat(TypeName(type).substr(0, 1), ElementSize(type));
 }
 

@@ -92,7 +92,7 @@ TEST(Import, ListsEveryProblemWithItsNode) {
         [second] b = Unheard(a)
         [third] c = Relu<slope = 2.0>(b)
         [fourth] d = com.example.Relu(c)
-        [fifth] e = Cast<to = 16>(d)
+        [fifth] e = Cast<to = 14>(d)
         [sixth] f = Add(e, packed)
         y = Add(f, missing)
       })"));
@@ -103,7 +103,7 @@ TEST(Import, ListsEveryProblemWithItsNode) {
             HasSubstr("Unheard 'first', Unheard 'second': operator Unheard is not supported"),
             HasSubstr("Relu 'third': attribute 'slope' is not supported"),
             HasSubstr("Relu 'fourth': operator com.example.Relu is not supported"),
-            HasSubstr("Cast 'fifth': attribute 'to': type bfloat16 is not supported"),
+            HasSubstr("Cast 'fifth': attribute 'to': type complex64 is not supported"),
             HasSubstr("tensor 'packed' of Add 'sixth': type int4 is not supported"),
             HasSubstr("tensor 'missing' of Add giving 'y': nothing defines it")));
 }

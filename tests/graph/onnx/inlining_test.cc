@@ -120,7 +120,7 @@ TEST(Subgraphs, AndFunctionsAddTheirProblemsToTheModels) {
       [outer] a = Unheard(x)
       [decode] b = Loop<body = b (int64 i, bool go, float[] s) => (bool go, float[] next) {
         [inner] t = Unheard(s)
-        [half] next = Cast<to = 16>(t)
+        [half] next = Cast<to = 14>(t)
       }>("", "", a)
       [map] c = SequenceMap<body = m (float[] v) => (float[] r) { [lost] r = Add(v, t) }>(b)
       [block] y = local.F(c))",
@@ -129,7 +129,7 @@ TEST(Subgraphs, AndFunctionsAddTheirProblemsToTheModels) {
   EXPECT_EQ(graph.status().message(),
             "Unheard 'outer', Unheard 'inner' in Loop 'decode', Unheard 'p' in F 'block' and 1 more"
             ": operator Unheard is not supported; "
-            "Cast 'half' in Loop 'decode': attribute 'to': type bfloat16 is not supported; "
+            "Cast 'half' in Loop 'decode': attribute 'to': type complex64 is not supported; "
             "tensor 't' of Add 'lost' in SequenceMap 'map', tensor 'x' of Add 'leak' in F 'block'"
             ": nothing defines it; "
             "SequenceMap 'map': operator SequenceMap is not supported. "
