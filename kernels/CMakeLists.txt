@@ -7,5 +7,6 @@ set_target_properties(octavo_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(reference)
 add_subdirectory(cpu)
+add_subdirectory(low_bit)
 add_subdirectory(onednn)
 add_subdirectory(product)

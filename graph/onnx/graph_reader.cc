@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/strip.h"
 #include "graph/onnx/functions.h"
+#include "graph/onnx/half_floats.h"
 #include "graph/onnx/node_order.h"
 #include "graph/onnx/opset.h"
 #include "graph/onnx/problems.h"
@@ -92,7 +93,8 @@ class ModelReader {
       const std::string label = Label("input", input.name());
       Port& port = graph.inputs.emplace_back(Declare(input, scope, label));
       port.value = graph.AddValue();
-      Report(scope, label, Define(scope, input.name(), port.value));
+      const ValueId wide = scope.draft.halves().Widen(port.value, port.type, label);
+      Report(scope, label, Define(scope, input.name(), wide));
       if (!is_body && !HasElementType(input)) Report(scope, label, Invalid("has no element type"));
     }
     std::vector<std::string_view> names;
@@ -101,8 +103,9 @@ class ModelReader {
     absl::flat_hash_set<std::string_view> seen;
     for (size_t i = 0; i < names.size(); ++i) {
       if (!is_body && !seen.insert(names[i]).second) continue;
-      Port port = Declare(proto.output(static_cast<int>(i)), scope, Label("output", names[i]));
-      port.value = results[i];
+      const std::string label = Label("output", names[i]);
+      Port port = Declare(proto.output(static_cast<int>(i)), scope, label);
+      port.value = scope.draft.halves().Narrow(results[i], port.type, label);
       graph.outputs.push_back(std::move(port));
     }
   }
@@ -118,6 +121,7 @@ class ModelReader {
   Port Declare(const onnx::ValueInfoProto& proto, const Scope& scope, std::string_view label) {
     absl::StatusOr<Port> port = ReadPort(proto);
     if (scope.outer == nullptr) Report(scope, label, port.status());
+    if (scope.outer != nullptr && port.ok()) port->type = Widened(port->type);
     return port.ok() ? *std::move(port) : Port{.name = Printable(proto.name())};
   }
 
@@ -167,8 +171,21 @@ class ModelReader {
   // A tensor can be taken only once, and each call of a function reads it.
   absl::StatusOr<Tensor> TensorOf(onnx::TensorProto& proto) {
     const auto [entry, is_new] = tensors_.try_emplace(&proto);
-    if (is_new) entry->second = TakeTensor(proto, external_);
-    return entry->second;
+    absl::StatusOr<Tensor>& tensor = entry->second;
+    if (!is_new) return tensor;
+    tensor = TakeTensor(proto, external_);
+    if (tensor.ok()) tensor = Widened(*std::move(tensor));
+    if (tensor.ok() && HasFourBits(proto)) four_bit_data_.insert(tensor->data());
+    return tensor;
+  }
+
+  InputSet FindFourBitInputs(const Graph& graph, const Values& inputs) const {
+    InputSet found = 0;
+    for (size_t i = 0; i < std::min<size_t>(inputs.size(), 31); ++i) {
+      const Tensor* constant = graph.constant(inputs[i]);
+      if (constant != nullptr && four_bit_data_.contains(constant->data())) found |= Inputs(i);
+    }
+    return found;
   }
 
   void ReadNode(onnx::NodeProto& node, Scope& scope) {
@@ -215,7 +232,8 @@ class ModelReader {
       if (!value.ok()) return WithContext(value.status(), Label("attribute", name));
       call.attributes.emplace(name, *std::move(value));
     }
-    return AddOperator(scope.draft.graph(), std::move(call));
+    call.four_bit_inputs = FindFourBitInputs(scope.draft.graph(), call.inputs);
+    return scope.draft.halves().AddWidened(std::move(call));
   }
 
   absl::StatusOr<AttributeValue> ValueOf(onnx::AttributeProto& attribute) {
@@ -323,6 +341,7 @@ class ModelReader {
   Functions functions_;
   int call_depth_ = 0;
   absl::flat_hash_map<const onnx::TensorProto*, absl::StatusOr<Tensor>> tensors_;
+  absl::flat_hash_set<const void*> four_bit_data_;
   Problems problems_;
 };
 

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "graph/graph.h"
+#include "graph/onnx/half_floats.h"
 
 namespace octavo::onnx_import {
 
@@ -17,8 +18,10 @@ namespace octavo::onnx_import {
 class Draft {
  public:
   explicit Draft(Draft* outer = nullptr) : outer_(outer) {}
+  Draft(const Draft&) = delete;
 
   Graph& graph() { return graph_; }
+  HalfFloats& halves() { return halves_; }
   int depth() const { return outer_ == nullptr ? 0 : outer_->depth() + 1; }
 
   // This graph's value for one of `owner`, which is this draft or one around it. A constant is
@@ -32,6 +35,7 @@ class Draft {
  private:
   Draft* outer_;
   Graph graph_;
+  HalfFloats halves_{graph_};
   // By the outer graph's value.
   absl::flat_hash_map<ValueId, ValueId> inner_;
   // Their values are the outer graph's.

@@ -8,6 +8,7 @@
 #include "graph/onnx/problems.h"
 #include "graph/type_code.h"
 #include "kernels/cpu/cast.h"
+#include "kernels/low_bit/codes.h"
 
 namespace octavo::onnx_import {
 namespace {
@@ -66,6 +67,21 @@ absl::StatusOr<Tensor> TakeData(onnx::TensorProto& proto, const TensorInfo& info
   return TakeField(proto.mutable_int32_data(), info);
 }
 
+absl::StatusOr<Tensor> TakeFourBits(onnx::TensorProto& proto, ExternalData& external) {
+  const bool is_signed = proto.data_type() == onnx::TensorProto::INT4;
+  const TensorInfo info{is_signed ? DataType::kInt8 : DataType::kUint8,
+                        Shape(proto.dims().begin(), proto.dims().end())};
+  ABSL_RETURN_IF_ERROR(CheckShape(info.shape));
+  const int64_t count = info.count();
+  ABSL_ASSIGN_OR_RETURN(const Tensor pairs,
+                        TakeData(proto, {DataType::kUint8, {CeilDiv(count, 2)}}, external));
+  const low_bit::Codes codes{pairs.data<uint8_t>(), 4, 4, is_signed};
+  Tensor tensor = Tensor::Allocate(info);
+  auto* values = tensor.mutable_data<uint8_t>();
+  for (int64_t i = 0; i < count; ++i) values[i] = codes[i] - codes.offset();
+  return tensor;
+}
+
 // Early writers left the type out.
 onnx::AttributeProto::AttributeType KindOf(const onnx::AttributeProto& proto) {
   if (proto.type() != onnx::AttributeProto::UNDEFINED) return proto.type();
@@ -77,7 +93,13 @@ onnx::AttributeProto::AttributeType KindOf(const onnx::AttributeProto& proto) {
 
 }  // namespace
 
+bool HasFourBits(const onnx::TensorProto& proto) {
+  return proto.data_type() == onnx::TensorProto::INT4 ||
+         proto.data_type() == onnx::TensorProto::UINT4;
+}
+
 absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, ExternalData& external) {
+  if (HasFourBits(proto)) return TakeFourBits(proto, external);
   ABSL_ASSIGN_OR_RETURN(const DataType type, TypeFromCode(proto.data_type()));
   const TensorInfo info{type, Shape(proto.dims().begin(), proto.dims().end())};
   ABSL_RETURN_IF_ERROR(CheckShape(info.shape));

@@ -10,7 +10,10 @@
 
 namespace octavo::onnx_import {
 
-// Frees the proto's values, so that a model is never in memory twice.
+bool HasFourBits(const onnx::TensorProto& proto);
+
+// Frees the proto's values, so that a model is never in memory twice. An int4 or uint4 tensor
+// becomes an int8 or uint8 one.
 absl::StatusOr<Tensor> TakeTensor(onnx::TensorProto& proto, ExternalData& external);
 
 // Of any kind but a tensor or a graph.

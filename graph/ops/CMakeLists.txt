@@ -1,2 +1,2 @@
-octavo_library(octavo_graph_ops octavo_graph octavo_kernels_product
+octavo_library(octavo_graph_ops octavo_graph octavo_kernels_low_bit octavo_kernels_product
   SUBFOLDERS dynamic microsoft tensorflow)

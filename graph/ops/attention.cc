@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "graph/ops/expansion.h"
 #include "graph/ops/fused_attention.h"
 #include "graph/ops/heads.h"
 #include "graph/ops/microsoft/attention_variants.h"
@@ -73,7 +74,8 @@ struct AttentionAttributes {
   bool broadcasts_keys = false;
 };
 
-// The keys and values include any past. The past keys are an input only for their length.
+// The keys and values include any past. The past keys are an input only for their length. In place
+// of the counts of keys comes a second mask.
 class AttentionOp final : public Op {
  public:
   explicit AttentionOp(const AttentionAttributes& attributes) : attributes_(attributes) {}
@@ -83,6 +85,7 @@ class AttentionOp final : public Op {
   absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
     ABSL_ASSIGN_OR_RETURN(const Resolved sizes, Resolve(inputs));
     ABSL_RETURN_IF_ERROR(CheckMask(inputs[kKeyMask], sizes));
+    ABSL_RETURN_IF_ERROR(CheckMask(inputs[kKeyCounts], sizes));
     return TensorInfos{{DataType::kFloat32, sizes.output.shape()}};
   }
 
@@ -113,6 +116,10 @@ class AttentionOp final : public Op {
       if (mask.rank() > 0 && (mask.shape.back() != 1 || !attributes_.broadcasts_keys)) {
         shape.keys = std::min(shape.keys, mask.shape.back());
       }
+    }
+    if (args.inputs[kKeyCounts].present) {
+      steps.push_back(
+          {ScoreChange::kAddUnless, -std::numeric_limits<float>::infinity(), kKeyCounts});
     }
     return AttentionKernel(shape, std::array{queries.batch, queries.heads}, steps, args.inputs);
   }
@@ -181,14 +188,28 @@ absl::StatusOr<ValueId> WithPast(Lowering& lowering, AttentionInput past, Attent
   return lowering.Add("Concat", {lowering.input(past), unpacked}, {{"axis", int64_t{2}}});
 }
 
+// The keys of a cache that each query may see. The queries are the last tokens before the padding.
+ValueId MaskFromCounts(Lowering& lowering, Expansion& nodes, bool causal) {
+  const auto length = [&](AttentionInput input) {
+    return nodes.At(nodes.Add("Shape", {lowering.input(input)}), -2);
+  };
+  ValueId ends = nodes.Reshape(lowering.input(kKeyCounts), {-1, 1, 1, 1});
+  if (causal) {
+    const ValueId later_queries = nodes.Add(
+        "Range",
+        {nodes.Add("Sub", {length(kQueries), nodes.Int(1)}), nodes.Int(-1), nodes.Int(-1)});
+    ends = nodes.Add("Sub", {ends, nodes.Reshape(later_queries, {-1, 1})});
+  }
+  return nodes.Add("Less", {nodes.Add("Range", {nodes.Int(0), length(kKeys), nodes.Int(1)}), ends});
+}
+
 }  // namespace
 
 absl::Status LowerAttention(Lowering& lowering) {
   if (lowering.call.domain == kMicrosoftDomain) return LowerProjectedAttention(lowering);
-  if (lowering.input(kKeyCounts) != kOmitted) {
-    return Unsupported("the input 'nonpad_kv_seqlen' is not supported");
-  }
   const bool has_past = lowering.input(kPastKeys) != kOmitted;
+  const bool has_counts = lowering.input(kKeyCounts) != kOmitted;
+  if (has_past && has_counts) return Invalid("'nonpad_kv_seqlen' may not be given with a past");
   if (has_past != (lowering.input(kPastValues) != kOmitted)) {
     return Invalid("'past_key' and 'past_value' must be given together");
   }
@@ -202,19 +223,21 @@ absl::Status LowerAttention(Lowering& lowering) {
                                        .shared_heads = stated.Int("kv_num_heads", 0),
                                        .scale = stated.Find<float>("scale"),
                                        .softcap = stated.Float("softcap", 0),
-                                       .causal = stated.Flag("is_causal"),
+                                       .causal = stated.Flag("is_causal") && !has_counts,
                                        .broadcasts_keys = lowering.opset() < 24};
   ABSL_ASSIGN_OR_RETURN(const ValueId keys,
                         WithPast(lowering, kPastKeys, kKeys, attributes.shared_heads));
   ABSL_ASSIGN_OR_RETURN(const ValueId values,
                         WithPast(lowering, kPastValues, kHeadValues, attributes.shared_heads));
+  Expansion nodes(lowering);
+  const ValueId seen =
+      has_counts ? MaskFromCounts(lowering, nodes, stated.Flag("is_causal")) : kOmitted;
   const ValueId result =
       lowering.Add(std::make_shared<AttentionOp>(attributes),
                    {lowering.input(kQueries), has_past ? keys : lowering.input(kKeys),
                     has_past ? values : lowering.input(kHeadValues), lowering.input(kKeyMask),
-                    lowering.input(kPastKeys)});
-  lowering.results = {result, keys, values};
-  return absl::OkStatus();
+                    lowering.input(kPastKeys), kOmitted, seen});
+  return nodes.Finish({result, keys, values});
 }
 
 }  // namespace octavo

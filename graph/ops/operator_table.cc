@@ -5,7 +5,8 @@
 
 namespace octavo {
 
-#define OPERATOR(domain, type, ...) absl::Status Lower##type(Lowering&);
+#define OPERATOR(domain, type, least, most, limits, ...) \
+  absl::Status Lower##__VA_ARGS__##type(Lowering&);
 #include "graph/ops/operators.inc"
 #undef OPERATOR
 
@@ -13,8 +14,8 @@ std::span<const OperatorEntry> OperatorTable() {
   [[maybe_unused]] constexpr std::string_view kOnnx;
   [[maybe_unused]] constexpr int kMany = std::numeric_limits<int>::max();
   static const std::vector<OperatorEntry> table = {
-#define OPERATOR(domain, type, least, most, limits) \
-  {domain, #type, least, most, Lower##type, limits},
+#define OPERATOR(domain, type, least, most, limits, ...) \
+  {domain, #type, least, most, Lower##__VA_ARGS__##type, limits},
 #include "graph/ops/operators.inc"
 #undef OPERATOR
   };

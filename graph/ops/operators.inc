@@ -1,17 +1,18 @@
 // Every operator that a model may use: OPERATOR(domain, type, least inputs, most inputs, limits).
-// Its lowering is `absl::Status Lower<type>(Lowering&)`, defined beside the op.
+// Its lowering is `absl::Status Lower<type>(Lowering&)`, defined beside the op. Where two domains
+// give a type different meanings, a further argument goes between `Lower` and the type.
 // clang-format off
 
 // Quantization and integer products
-OPERATOR(kOnnx, QuantizeLinear, 2, 3, "To 8-bit and 16-bit integers")
-OPERATOR(kOnnx, DequantizeLinear, 2, 3, "From 8-bit, 16-bit and 32-bit integers")
+OPERATOR(kOnnx, QuantizeLinear, 2, 3, "To 4-bit, 8-bit and 16-bit integers; to 4 bits only with a constant zero point")
+OPERATOR(kOnnx, DequantizeLinear, 2, 3, "From 8-bit, 16-bit and 32-bit integers, and 4-bit ones inside a model")
 OPERATOR(kOnnx, DynamicQuantizeLinear, 1, 1, "")
 OPERATOR(kOnnx, ConvInteger, 2, 4, "Up to 3 spatial axes")
 OPERATOR(kOnnx, MatMulInteger, 2, 4, "")
 OPERATOR(kOnnx, QLinearConv, 8, 9, "Up to 3 spatial axes")
 OPERATOR(kOnnx, QLinearMatMul, 8, 8, "8-bit integers; one output scale")
-OPERATOR(kMicrosoftDomain, QuantizeLinear, 2, 3, "To 8-bit and 16-bit integers")
-OPERATOR(kMicrosoftDomain, DequantizeLinear, 2, 3, "From 8-bit, 16-bit and 32-bit integers")
+OPERATOR(kMicrosoftDomain, QuantizeLinear, 2, 3, "To 4-bit, 8-bit and 16-bit integers; to 4 bits only with a constant zero point")
+OPERATOR(kMicrosoftDomain, DequantizeLinear, 2, 3, "From 8-bit, 16-bit and 32-bit integers, and 4-bit ones inside a model")
 OPERATOR(kMicrosoftDomain, QGemm, 6, 9, "C has one value, or one per column")
 OPERATOR(kMicrosoftDomain, MatMulIntegerToFloat, 4, 7, "float32 output")
 OPERATOR(kMicrosoftDomain, DynamicQuantizeMatMul, 3, 5, "")
@@ -24,6 +25,13 @@ OPERATOR(kMicrosoftDomain, QLinearSoftmax, 2, 5, "")
 OPERATOR(kMicrosoftDomain, QLinearWhere, 3, 9, "")
 OPERATOR(kMicrosoftDomain, QLinearAveragePool, 2, 5, "")
 OPERATOR(kMicrosoftDomain, QLinearGlobalAveragePool, 2, 5, "channels_last with 2 spatial axes only")
+OPERATOR(kMicrosoftDomain, QLinearConv, 8, 9, "As QLinearConv", Microsoft)
+OPERATOR(kMicrosoftDomain, NhwcMaxPool, 1, 1, "As MaxPool")
+
+// Weights of fewer bits
+OPERATOR(kMicrosoftDomain, GatherBlockQuantized, 3, 4, "int4, uint4 and uint8 data")
+OPERATOR(kMicrosoftDomain, MatMulBnb4, 3, 3, "")
+OPERATOR(kMicrosoftDomain, MatMulNBits, 3, 6, "No g_idx, empty weights or weights packed for a GPU")
 
 // Float products, pooling, normalization and resizing
 OPERATOR(kOnnx, AveragePool, 1, 1, "float32; 1 to 3 spatial axes")
@@ -43,21 +51,23 @@ OPERATOR(kOnnx, MatMul, 2, 2, "float32")
 OPERATOR(kOnnx, MaxPool, 1, 1, "float32 and 8-bit; 1 to 3 spatial axes")
 OPERATOR(kOnnx, RMSNormalization, 2, 2, "float32")
 OPERATOR(kOnnx, Resize, 1, 4, "Other than plain nearest mode, float32 and 8-bit")
-OPERATOR(kOnnx, RoiAlign, 3, 3, "float32; no max mode; sampling_ratio up to 1024")
+OPERATOR(kOnnx, RoiAlign, 3, 3, "float32; sampling_ratio up to 1024")
 OPERATOR(kOnnx, Softmax, 1, 1, "float32")
 OPERATOR(kOnnx, Transpose, 1, 1, "")
 OPERATOR(kOnnx, Upsample, 1, 2, "Other than nearest mode, float32 and 8-bit")
 
 // What onnxruntime's optimizers write
 OPERATOR(kOnnx, SimplifiedLayerNormalization, 2, 2, "float32; no inv_std_var")
-OPERATOR(kMicrosoftDomain, Attention, 2, 7, "float32; no do_rotary, shared buffer, or mask of rank 4 or of 3 * batch + 2 values")
+OPERATOR(kMicrosoftDomain, Attention, 2, 7, "float32; no do_rotary, shared buffer or mask of rank 4")
 OPERATOR(kMicrosoftDomain, EmbedLayerNormalization, 1, 9, "float32")
 OPERATOR(kMicrosoftDomain, FusedConv, 2, 4, "As Conv")
 OPERATOR(kMicrosoftDomain, FusedGemm, 2, 3, "float32; no ScaledTanh or ParametricSoftplus")
 OPERATOR(kMicrosoftDomain, FusedMatMul, 2, 2, "float32")
-OPERATOR(kMicrosoftDomain, MultiHeadAttention, 1, 10, "As com.microsoft.Attention; no packed key and value, cache_indirection or qk")
+OPERATOR(kMicrosoftDomain, GroupQueryAttention, 1, 17, "float32; no quantized or sliding cache, query_seqlens or qk_output")
+OPERATOR(kMicrosoftDomain, MultiHeadAttention, 1, 10, "float32; no packed key and value, mask of rank 4 or qk")
 OPERATOR(kMicrosoftDomain, QAttention, 5, 9, "As com.microsoft.Attention")
 OPERATOR(kMicrosoftDomain, QEmbedLayerNormalization, 1, 18, "")
+OPERATOR(kMicrosoftDomain, RotaryEmbedding, 4, 4, "float32; no is_packed_batching", Microsoft)
 OPERATOR(kMicrosoftDomain, SkipLayerNormalization, 3, 5, "float32")
 OPERATOR(kMicrosoftDomain, SkipSimplifiedLayerNormalization, 3, 4, "float32")
 
@@ -66,6 +76,22 @@ OPERATOR(kOnnx, GRU, 3, 6, "As LSTM")
 OPERATOR(kOnnx, LSTM, 3, 8, "float32; the activations Sigmoid, Tanh, Relu, LeakyRelu and HardSigmoid")
 OPERATOR(kOnnx, RNN, 3, 6, "As LSTM")
 OPERATOR(kMicrosoftDomain, DynamicQuantizeLSTM, 3, 12, "As LSTM")
+
+// Signals
+OPERATOR(kOnnx, BlackmanWindow, 1, 1, "")
+OPERATOR(kOnnx, DFT, 1, 3, "")
+OPERATOR(kOnnx, HammingWindow, 1, 1, "")
+OPERATOR(kOnnx, HannWindow, 1, 1, "")
+OPERATOR(kOnnx, MelWeightMatrix, 5, 5, "")
+OPERATOR(kOnnx, STFT, 2, 4, "")
+
+// Random numbers
+OPERATOR(kOnnx, Bernoulli, 1, 1, "")
+OPERATOR(kOnnx, Multinomial, 1, 1, "")
+OPERATOR(kOnnx, RandomNormal, 0, 0, "")
+OPERATOR(kOnnx, RandomNormalLike, 1, 1, "")
+OPERATOR(kOnnx, RandomUniform, 0, 0, "")
+OPERATOR(kOnnx, RandomUniformLike, 1, 1, "")
 
 // Shapes that depend on the data, control flow and sequences
 OPERATOR(kOnnx, Compress, 2, 2, "")
@@ -96,7 +122,7 @@ OPERATOR(kOnnx, Asin, 1, 1, "")
 OPERATOR(kOnnx, Asinh, 1, 1, "")
 OPERATOR(kOnnx, Atan, 1, 1, "")
 OPERATOR(kOnnx, Atanh, 1, 1, "")
-OPERATOR(kOnnx, Attention, 3, 7, "float32; no nonpad_kv_seqlen or qk_matmul_output")
+OPERATOR(kOnnx, Attention, 3, 7, "float32; no qk_matmul_output")
 OPERATOR(kOnnx, BitShift, 2, 2, "")
 OPERATOR(kOnnx, BitwiseAnd, 2, 2, "")
 OPERATOR(kOnnx, BitwiseNot, 1, 1, "")
@@ -190,6 +216,7 @@ OPERATOR(kOnnx, Sum, 1, kMany, "")
 OPERATOR(kOnnx, Swish, 1, 1, "")
 OPERATOR(kOnnx, Tan, 1, 1, "")
 OPERATOR(kOnnx, Tanh, 1, 1, "")
+OPERATOR(kOnnx, TensorScatter, 2, 3, "")
 OPERATOR(kOnnx, ThresholdedRelu, 1, 1, "")
 OPERATOR(kOnnx, Tile, 2, 2, "")
 OPERATOR(kOnnx, TopK, 1, 2, "")

@@ -240,7 +240,21 @@ absl::Status LowerQuantizeLinear(Lowering& lowering) {
   ABSL_ASSIGN_OR_RETURN(attributes.precision, ReadType(lowering.attributes, "precision"));
   // It concerns only 8-bit floats.
   lowering.attributes.Ignore("saturate");
-  return lowering.Emit(std::make_shared<QuantizeOp>(attributes));
+  if (!Contains(lowering.call.four_bit_inputs, LinearInput::kZeroPoint)) {
+    return lowering.Emit(std::make_shared<QuantizeOp>(attributes));
+  }
+  // The result has a byte for each code, and the range of 4 bits.
+  Graph& graph = lowering.graph;
+  const DataType type = graph.constant(lowering.input(LinearInput::kZeroPoint))->type();
+  const auto bound = [&](int8_t code) {
+    return graph.AddConstant(Tensor::Copy({type, {}}, &code));
+  };
+  const bool is_signed = type == DataType::kInt8;
+  const ValueId bytes =
+      lowering.Add(std::make_shared<QuantizeOp>(attributes), lowering.call.inputs);
+  ABSL_ASSIGN_OR_RETURN(const ValueId codes, lowering.Add("Clip", {bytes, bound(is_signed ? -8 : 0),
+                                                                   bound(is_signed ? 7 : 15)}));
+  return lowering.Return(codes);
 }
 
 absl::Status LowerDequantizeLinear(Lowering& lowering) {

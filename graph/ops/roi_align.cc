@@ -1,7 +1,9 @@
 // ONNX's RoiAlign. A bin's mean of bilinear samples is a product of weights along each axis.
+// Its maximum is, as ONNX defines it, the largest of the four weighted terms of any sample.
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <ranges>
 
@@ -20,12 +22,30 @@ struct RoiRule {
   int64_t samples;
   float scale;
   bool is_half_pixel;
+  bool takes_maximum;
+};
+
+// Of one pixel in the samples of a bin. The least is above the largest if no sample reads it.
+struct PixelWeights {
+  float mean = 0;
+  float least = 2;
+  float largest = 0;
+
+  bool is_read() const { return least <= largest; }
+
+  void Add(double weight, int64_t samples) {
+    mean += static_cast<float>(weight / static_cast<double>(samples));
+    least = std::min(least, static_cast<float>(weight));
+    largest = std::max(largest, static_cast<float>(weight));
+  }
 };
 
 // What one bin takes from each pixel of an axis, from `first` on.
 struct BinWeights {
   int64_t first = 0;
-  std::span<float> weights;
+  std::span<PixelWeights> pixels;
+  // Some sample lies outside the image, or there is none, and so counts as zero.
+  bool has_zero = true;
 };
 
 // One axis of one region.
@@ -45,8 +65,8 @@ class RoiAxis {
 
   bool is_finite() const { return std::isfinite(start_) && std::isfinite(bin_); }
 
-  // `room` holds a float for each pixel.
-  BinWeights Weigh(int64_t bin, float* room, StopPacer& pacer) const {
+  // `room` has an entry for each pixel.
+  BinWeights Weigh(int64_t bin, PixelWeights* room, StopPacer& pacer) const {
     if (samples_ == 0) return {};
     const auto last = static_cast<double>(pixels_ - 1);
     const auto pixel = [&](double x) { return static_cast<int64_t>(std::clamp(x, 0.0, last)); };
@@ -56,7 +76,7 @@ class RoiAxis {
     };
     const int64_t first = pixel(std::min(at(0), at(samples_ - 1)));
     const int64_t end = std::min(pixel(std::max(at(0), at(samples_ - 1))) + 2, pixels_);
-    std::fill(room + first, room + end, 0.0F);
+    std::fill(room + first, room + end, PixelWeights());
     // A region may be far larger than the image, so only the samples near it are visited.
     const auto samples = std::views::iota(int64_t{0}, samples_);
     const auto count_below = [&](double limit) {
@@ -65,15 +85,17 @@ class RoiAxis {
     };
     const int64_t begin = bin_ > 0 ? static_cast<int64_t>(count_below(-1)) : 0;
     const int64_t stop = bin_ > 0 ? static_cast<int64_t>(count_below(last + 2)) : samples_;
+    int64_t inside = 0;
     for (int64_t sample = begin; sample < stop && pacer.Allows(1); ++sample) {
       const double x = at(sample);
       if (x < -1 || x > last + 1) continue;
       const int64_t low = pixel(x);
       const double beyond = std::clamp(x, 0.0, last) - static_cast<double>(low);
-      room[low] += static_cast<float>((1 - beyond) / static_cast<double>(samples_));
-      if (beyond > 0) room[low + 1] += static_cast<float>(beyond / static_cast<double>(samples_));
+      room[low].Add(1 - beyond, samples_);
+      room[std::min(low + 1, pixels_ - 1)].Add(beyond, samples_);
+      ++inside;
     }
-    return {first, {room + first, room + end}};
+    return {first, {room + first, room + end}, inside < samples_};
   }
 
  private:
@@ -112,16 +134,33 @@ class RoiAlignOp final : public Op {
     const Shape& shape = args.inputs[0].shape;
     return Kernel{.run = [rule = rule_, shape, regions = args.outputs[0].shape[0]](
                              const RunArgs& run) { return Align(rule, shape, regions, run); },
-                  .scratch_bytes = (shape[1] + shape[2]) * sizeof(float)};
+                  .scratch_bytes = (shape[1] + shape[2]) * sizeof(PixelWeights)};
   }
 
  private:
+  static void TakeMean(PixelWeights row, PixelWeights column, std::span<const float> pixel,
+                       float* to) {
+    const float weight = row.mean * column.mean;
+    for (size_t c = 0; c < pixel.size() && weight != 0; ++c) to[c] += weight * pixel[c];
+  }
+
+  // A negative value is largest under the least weight.
+  static void TakeLarger(PixelWeights row, PixelWeights column, std::span<const float> pixel,
+                         float* to) {
+    if (!row.is_read() || !column.is_read()) return;
+    const float least = row.least * column.least;
+    const float largest = row.largest * column.largest;
+    for (size_t c = 0; c < pixel.size(); ++c) {
+      to[c] = std::max({to[c], least * pixel[c], largest * pixel[c]});
+    }
+  }
+
   static absl::Status Align(const RoiRule& rule, const Shape& shape, int64_t regions,
                             const RunArgs& run) {
     const int64_t height = shape[1];
     const int64_t width = shape[2];
     const int64_t channels = shape[3];
-    auto* room = static_cast<float*>(run.scratch);
+    auto* room = static_cast<PixelWeights*>(run.scratch);
     auto* to = run.output<float>();
     StopPacer pacer(run.stop);
     for (int64_t region = 0; region < regions; ++region) {
@@ -138,16 +177,16 @@ class RoiAlignOp final : public Op {
       for (int64_t bin = 0; bin < rule.bins[0] * rule.bins[1]; ++bin, to += channels) {
         const BinWeights rows = down.Weigh(bin / rule.bins[1], room, pacer);
         const BinWeights columns = across.Weigh(bin % rule.bins[1], room + height, pacer);
-        if (!pacer.Allows(std::ssize(rows.weights) * std::ssize(columns.weights) * channels)) {
+        if (!pacer.Allows(std::ssize(rows.pixels) * std::ssize(columns.pixels) * channels)) {
           return absl::CancelledError();
         }
-        std::fill_n(to, channels, 0.0F);
-        for (int64_t y = rows.first; const float row_weight : rows.weights) {
+        const bool from_zero = !rule.takes_maximum || rows.has_zero || columns.has_zero;
+        std::fill_n(to, channels, from_zero ? 0 : -std::numeric_limits<float>::infinity());
+        for (int64_t y = rows.first; const PixelWeights& row : rows.pixels) {
           const float* from =
               run.input<float>(0) + ((image * height + y++) * width + columns.first) * channels;
-          for (const float column_weight : columns.weights) {
-            const float weight = row_weight * column_weight;
-            for (int64_t c = 0; c < channels && weight != 0; ++c) to[c] += weight * from[c];
+          for (const PixelWeights& column : columns.pixels) {
+            (rule.takes_maximum ? TakeLarger : TakeMean)(row, column, {from, from + channels}, to);
             from += channels;
           }
         }
@@ -163,8 +202,9 @@ class RoiAlignOp final : public Op {
 
 absl::Status LowerRoiAlign(Lowering& lowering) {
   Attributes& attributes = lowering.attributes;
-  if (const std::string mode = attributes.String("mode", "avg"); mode != "avg") {
-    return Unsupported("a 'mode' of '", mode, "' is not supported");
+  const std::string mode = attributes.String("mode", "avg");
+  if (mode != "avg" && mode != "max") {
+    return Invalid("attribute 'mode' is '", mode, "' but must be avg or max");
   }
   const std::string coordinates = attributes.String(
       "coordinate_transformation_mode", lowering.opset() < 16 ? "output_half_pixel" : "half_pixel");
@@ -175,7 +215,8 @@ absl::Status LowerRoiAlign(Lowering& lowering) {
   const RoiRule rule{{attributes.Int("output_height", 1), attributes.Int("output_width", 1)},
                      attributes.Int("sampling_ratio", 0),
                      attributes.Float("spatial_scale", 1),
-                     coordinates == "half_pixel"};
+                     coordinates == "half_pixel",
+                     mode == "max"};
   if (rule.bins[0] < 1 || rule.bins[1] < 1 || rule.samples < 0) {
     return Invalid("the output's size ", FormatShape(rule.bins),
                    " must be positive, and "

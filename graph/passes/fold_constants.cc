@@ -8,6 +8,7 @@
 #include "graph/passes/branches.h"
 #include "graph/passes/editor.h"
 #include "graph/passes/evaluate.h"
+#include "graph/passes/keep_low_bit_weights.h"
 
 namespace octavo {
 namespace {
@@ -92,6 +93,7 @@ absl::Status FoldConstants(Graph& graph) {
     StoreResults(graph, node, results);
   }
   RemoveDeadCode(graph);
+  KeepLowBitWeights(graph);
   return absl::OkStatus();
 }
 

@@ -24,7 +24,7 @@ std::vector<bool> FindPlanTimeValues(const Graph& graph);
 
 bool WaitsForThePasses(const Node& node, const std::vector<bool>& plan_time);
 
-// At load: folds the nodes that read only constants.
+// At load: folds the nodes that read only constants, and then applies KeepLowBitWeights.
 absl::Status FoldConstants(Graph& graph);
 
 // Where folded tensors go so that all classes share one copy.

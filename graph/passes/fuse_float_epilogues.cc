@@ -2,6 +2,7 @@
 
 #include "graph/ops/conv.h"
 #include "graph/ops/float_product.h"
+#include "graph/ops/low_bit_product.h"
 #include "graph/ops/matmul.h"
 #include "graph/passes/editor.h"
 #include "graph/passes/fuse_float_patterns.h"
@@ -92,14 +93,17 @@ void FuseFloatEpilogues(Graph& graph) {
   Editor editor(graph);
   editor.ForEachNode([&](Node& node) {
     const auto* conv = dynamic_cast<const ConvOp*>(node.op.get());
-    const bool is_matmul = node.op->name() == "MatMul" && editor.info(node.input(1)).rank() > 1;
+    const auto* low_bit = dynamic_cast<const LowBitProductOp*>(node.op.get());
+    const bool is_matmul = low_bit != nullptr ||
+                           (node.op->name() == "MatMul" && editor.info(node.input(1)).rank() > 1);
     // Only a node that this pass has made has a place for the residual.
     if ((conv == nullptr && !is_matmul) || node.inputs.size() > kFloatResidual) return;
 
     const FloatChain chain(editor, node, conv ? 1 : editor.info(node.outputs[0]).rank() - 1);
     if (chain.result() == node.outputs[0]) return;
     const OpPtr fused = conv ? OpPtr(std::make_shared<ConvOp>(conv->attributes(), chain.epilogue()))
-                             : std::make_shared<MatMulOp>(chain.epilogue());
+                        : low_bit ? low_bit->WithEpilogue(chain.epilogue())
+                                  : std::make_shared<MatMulOp>(chain.epilogue());
     const ValueId output = editor.Add(fused, chain.inputs());
     editor.Producer(output)->note = node.note;
     editor.Replace(chain.result(), output);

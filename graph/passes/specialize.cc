@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "graph/passes/branches.h"
 #include "graph/passes/editor.h"
 #include "graph/passes/evaluate.h"
@@ -17,6 +18,43 @@ constexpr size_t kSmallBytes = 256;
 const Tensor* Contents(const Value& value) {
   if (value.constant) return &*value.constant;
   return value.bound ? &*value.bound : nullptr;
+}
+
+// A model's limit on length is seldom stated. It shows as a table of positions, cut to the input's
+// length or not, that fails to broadcast. So a size that comes from an input is traced back to it.
+absl::Status WithInputShapes(const absl::Status& failure, const Graph& graph, const Node& node) {
+  if (!absl::IsInvalidArgument(failure) || !absl::StrContains(failure.message(), "broadcast")) {
+    return failure;
+  }
+  const auto find_input = [&](int64_t size) {
+    return std::ranges::find_if(graph.inputs, [&](const Port& port) {
+      const Shape& shape = graph.info(port.value).shape;
+      for (size_t i = 0; port.shape && i < std::min(shape.size(), port.shape->size()); ++i) {
+        if ((*port.shape)[i] < 0 && shape[i] == size) return true;
+      }
+      return false;
+    });
+  };
+  std::vector<Shape> shapes;
+  for (const TensorInfo& info : InfosOf(graph, node.inputs)) shapes.push_back(info.shape);
+  if (shapes.size() < 2 || node.inputs[1] == kOmitted) return failure;
+  if (const Tensor* target = Contents(graph.values[node.inputs[1]]);
+      node.op->name() == "Expand" && target != nullptr) {
+    shapes[1] = target->ToInts();
+  }
+  for (size_t back = 0; back < std::min(shapes[0].size(), shapes[1].size()); ++back) {
+    const auto [limit, size] = std::minmax({shapes[0].rbegin()[back], shapes[1].rbegin()[back]});
+    const auto input = find_input(size);
+    if (limit <= 1 || limit == size || input == graph.inputs.end()) continue;
+    std::string cause = absl::StrCat("input '", input->name, "' has shape ",
+                                     FormatShape(graph.info(input->value).shape));
+    if (find_input(limit) == graph.inputs.end()) {
+      absl::StrAppend(&cause, ", and the model seems to take at most ", limit, " where it has ",
+                      size);
+    }
+    return Invalid(failure.message(), "; ", cause);
+  }
+  return failure;
 }
 
 class Specializer {
@@ -42,7 +80,7 @@ class Specializer {
       }
       if (absl::Status status = cause == kNone ? Visit(node) : absl::OkStatus(); !status.ok()) {
         cause = failures.size();
-        failures.push_back(std::move(status));
+        failures.push_back(WithInputShapes(status, graph_, node));
       }
       causes.resize(graph_.values.size());
       for (const ValueId id : node.outputs) causes[id] = cause;

@@ -47,7 +47,7 @@ def claimed_operators() -> dict[str, str]:
     """Each operator in the registry, with the limits that it states."""
     table = (ROOT / "graph/ops/operators.inc").read_text()
     domains = {"kOnnx": "", "kMicrosoftDomain": MICROSOFT}
-    rows = re.findall(r'^OPERATOR\((\w+), (\w+),[^"]*"(.*)"\)$', table, re.MULTILINE)
+    rows = re.findall(r'^OPERATOR\((\w+), (\w+),[^"]*"(.*)"(?:, \w+)?\)$', table, re.MULTILINE)
     return {qualified(domains[domain], operator): limits for domain, operator, limits in rows}
 
 
@@ -87,6 +87,8 @@ def refusal(server: Server, case: Case) -> str | None:
     for name, expected in case.expected.items():
         got = outputs[name]
         assert (got.dtype, got.shape) == (expected.dtype, expected.shape), name
+        if expected.dtype.name == "bfloat16":
+            got, expected = got.astype(np.float32), expected.astype(np.float32)
         if expected.dtype.kind == "f":
             np.testing.assert_allclose(got, expected, case.rtol, case.atol, err_msg=name)
         elif case.steps and expected.itemsize == 1:

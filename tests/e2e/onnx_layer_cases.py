@@ -1,6 +1,7 @@
 """Cases for fused transformer operators and recurrent layers, with onnxruntime's answers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,7 +12,9 @@ from onnx import helper, numpy_helper
 from onnx_cases import MICROSOFT, Case, onnxruntime_outputs
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-STANDARD = {*GATES, "SimplifiedLayerNormalization"}
+STANDARD = {*GATES, "SimplifiedLayerNormalization", "RoiAlign", "DFT", "STFT"}
+STANDARD |= {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"}
+STANDARD |= {"RandomUniform", "RandomUniformLike"}
 # Sums of a few dozen terms near 1, added in another order.
 SUM_NOISE = 1e-5
 
@@ -170,6 +173,7 @@ def attention_cases(draw: Draw) -> Iterator[Case]:
             yield layer("QAttention", name, [*stored, *scales, mask, *zeros, past], "yp", **form)
     others: dict[str, list[Given | None]] = {
         "starts": [Given(np.array([5, 4, 2, 1], np.int32))],
+        "offsets": [Given(np.array([5, 3, 0, 5, 10, 0, 5, 10], np.int32))],
         "nothing_seen": [Given(np.array([0, 5], np.int32))],
         "placeholder": [Given(np.array([[1], [0]], np.int32))],
         "empty_past": [None, Given(draw(2, 2, 3, 0, 4))],
@@ -197,6 +201,135 @@ def multi_head_cases(draw: Draw) -> Iterator[Case]:
     yield layer(operator, "cross", [own[0], *other], num_heads=3)
     cached = [Given(draw(2, 3, 7, 4)), Given(draw(2, 3, 7, 4))]
     yield layer(operator, "cached", [own[0], *cached, draw(36)], num_heads=3)
+    for fresh, used in (1, 5), (3, 2), (2, 0):
+        inputs = [*(Given(x) for x in draw(3, 4, fresh, 12)), None, None, None]
+        inputs += [*(Given(x) for x in draw(2, 4, 3, 9, 4)), Given(np.array([used], np.int32))]
+        yield layer(operator, f"buffers_{used}", inputs, "ykv", num_heads=3, unidirectional=1)
+        if fresh == 1:
+            beams = Given(draw.ints(0, 2, 2, 2, 9))
+            yield layer(operator, "beams", [*inputs, beams], "ykv", num_heads=3)
+
+
+def cache_cases(draw: Draw) -> Iterator[Case]:
+    """ONNX's Attention over a padded cache that the model keeps itself."""
+    tensors = [Given(draw(2, 4, 3, 8)), Given(draw(2, 2, 7, 8)), Given(draw(2, 2, 7, 8))]
+    counts = Given(np.array([4, 6]))
+    for causal, mask in product((0, 1), (None, Given(draw(3, 7)))):
+        model, given = one_node("Attention", [*tensors, mask, None, None, counts], is_causal=causal)
+        model.graph.node[0].domain = ""
+        model.opset_import[0].version = 24
+        name = f"layer_Attention_padded_cache_{causal}_{mask is not None}"
+        yield Case(name, model, given, onnxruntime_outputs(model, given), 1e-4, SUM_NOISE)
+
+
+def rotary_cases(draw: Draw) -> Iterator[Case]:
+    operator = "RotaryEmbedding"
+    forms = {"packed": draw(2, 5, 24), "heads": draw(2, 3, 5, 8)}
+    places = {"each": draw.ints(0, 9, 2, 5, dtype=np.int64), "first": np.array([3])}
+    for form, place, interleaved in product(forms, places, (0, 1)):
+        inputs = [Given(forms[form]), Given(places[place])]
+        name = f"{form}_{place}_{interleaved}"
+        yield layer(operator, name, [*inputs, *draw(2, 9, 4)], interleaved=interleaved)
+        part: dict[str, Any] = {"interleaved": interleaved, "rotary_embedding_dim": 4}
+        yield layer(operator, f"{name}_part", [*inputs, *draw(2, 9, 2)], num_heads=3, **part)
+
+
+def group_query_inputs(draw: Draw, fresh: int, held: int, ends: list[int]) -> list[Any]:
+    """For 4 query heads and 2 shared ones, of 16 features. `ends` count the new tokens too."""
+    batch = len(ends)
+    inputs: list[Any] = [Given(draw(batch, fresh, heads * 16)) for heads in (4, 2, 2)]
+    inputs += [Given(draw(batch, 2, held, 16)) if held else None for _ in range(2)]
+    return [*inputs, Given(np.array(ends, np.int32) - 1), Given(np.array(max(ends), np.int32))]
+
+
+def group_query_cases(draw: Draw) -> Iterator[Case]:
+    def case(name: str, inputs: list[Any], **more: Any) -> Case:
+        return layer(
+            "GroupQueryAttention", name, inputs, "ykv", num_heads=4, kv_num_heads=2, **more
+        )
+
+    steps = {
+        "prompt": (5, 0, [5, 5]),
+        "token": (1, 6, [7, 4]),
+        "later_prompt": (3, 4, [7]),
+        "roomy_cache": (1, 12, [7, 3]),
+    }
+    for step, (fresh, held, ends) in steps.items():
+        inputs = group_query_inputs(draw, fresh, held, ends)
+        angles, total = draw(2, 12, 8), max(ends)
+        yield case(step, inputs)
+        yield case(f"{step}_window", inputs, local_window_size=3, scale=0.4, softcap=1.5)
+        yield case(f"{step}_smooth", inputs, smooth_softmax=1)
+        yield case(f"{step}_sink", [*inputs, *[None] * 4, draw(4)])
+        yield case(f"{step}_bias", [*inputs, *[None] * 3, Given(draw(1, 4, fresh, total))])
+        yield case(f"{step}_rotary", [*inputs, *angles], do_rotary=1)
+        places = Given(draw.ints(0, 7, len(ends), fresh, dtype=np.int64))
+        yield case(f"{step}_places", [*inputs, *angles, places], do_rotary=1, rotary_interleaved=1)
+        packed = Given(np.concatenate([x.value for x in inputs[:3]], axis=2))
+        yield case(f"{step}_packed", [packed, None, None, *inputs[3:], *angles], do_rotary=1)
+    yield case("both_ways", group_query_inputs(draw, 5, 0, [5, 5]), causal=0)
+
+
+def channels_last_cases(draw: Draw) -> Iterator[Case]:
+    scales = [np.float32(0.02), np.uint8(100)]
+    for rank, last in product((1, 2), (0, 1)):
+        x = draw.ints(0, 256, 2, 4, *[5] * rank, dtype=np.uint8)
+        x = Given(np.ascontiguousarray(np.moveaxis(x, 1, -1)) if last else x)
+        weights = [draw.weights(6, 2, *[3] * rank), draw.scales(6), np.zeros(6, np.int8)]
+        inputs = [x, *scales, *weights, np.float32(0.05), np.uint8(128), draw.ints(-99, 99, 6)]
+        form: dict[str, Any] = {"channels_last": last, "group": 2, "pads": [1] * 2 * rank}
+        yield replace(layer("QLinearConv", f"{rank}_{last}", inputs, **form), steps=1)
+        if last:
+            window: dict[str, Any] = {"kernel_shape": [2] * rank, "strides": [2] * rank}
+            yield layer("NhwcMaxPool", str(rank), [x], ceil_mode=1, **window)
+
+
+def region_cases(draw: Draw) -> Iterator[Case]:
+    """Some regions pass the edge, and one image is negative throughout."""
+    images = np.stack([draw(3, 6, 7), -1 - np.abs(draw(3, 6, 7))])
+    boxes = np.array([[0.3, 0.6, 5.2, 4.1], [-4.1, 2.2, 3.3, 9.4], [1.2, 1.1, 6.9, 5.8]] * 2, "f4")
+    for ratio in (0, 2):
+        inputs = [Given(images), Given(boxes), Given(np.arange(6) // 3)]
+        form: dict[str, Any] = {"output_height": 2, "output_width": 3, "sampling_ratio": ratio}
+        yield layer("RoiAlign", f"max_{ratio}", inputs, mode="max", **form)
+
+
+def spectrum_cases(draw: Draw) -> Iterator[Case]:
+    """With NumPy's answers, since onnxruntime's own error is above the tolerance."""
+
+    def case(operator: str, name: str, inputs: list[Any], spectrum: Any, **more: Any) -> Case:
+        parts = np.stack([spectrum.real, spectrum.imag], axis=-1).astype(np.float32)
+        model, given = one_node(operator, inputs, **more)
+        return Case(f"layer_{operator}_{name}", model, given, {"y": parts}, 1e-4, SUM_NOISE)
+
+    x = draw(2, 13, 3, 2)
+    signal = x[..., 0] + 1j * x[..., 1].astype(np.float64)
+    for length in (1, 2, 8, 13, 20, 64):
+        inputs = [Given(x), np.array(length)]
+        yield case("DFT", str(length), inputs, np.fft.fft(signal, length, 1))
+        yield case("DFT", f"{length}_back", inputs, np.fft.ifft(signal, length, 1), inverse=1)
+    sound, window = draw(2, 100), draw(20)
+    frames = np.lib.stride_tricks.sliding_window_view(sound, 20, 1)[:, ::7] * window.astype(float)
+    yield case("STFT", "flat", [Given(sound), np.array(7), window], np.fft.rfft(frames))
+    inputs = [Given(sound[..., None]), np.array(7), window, np.array(20)]
+    yield case("STFT", "both_sides", inputs, np.fft.fft(frames), onesided=0)
+
+
+def certain_draws() -> Iterator[Case]:
+    """Random operators with one possible result. test_random.py checks their distributions."""
+
+    def case(operator: str, x: Any, y: Any, **more: Any) -> Case:
+        model, given = one_node(operator, [] if x is None else [Given(x)], **more)
+        return Case(f"layer_{operator}_certain", model, given, {"y": y})
+
+    twos, eye = np.full((2, 3), 2, np.float32), np.eye(3, dtype=np.float32)
+    yield case("RandomNormal", None, twos, shape=[2, 3], mean=2.0, scale=0.0)
+    yield case("RandomNormalLike", -twos, twos.astype(np.float64), mean=2.0, scale=0.0, dtype=11)
+    yield case("RandomUniform", None, twos, shape=[2, 3], low=2.0, high=2.0)
+    yield case("RandomUniformLike", -twos, twos, low=2.0, high=2.0)
+    yield case("Bernoulli", eye, eye == 1, dtype=9)
+    logits = np.where(eye, 0, -np.inf).astype(np.float32)
+    yield case("Multinomial", logits, np.indices((3, 5), np.int32)[0], sample_size=5)
 
 
 def recurrent_inputs(draw: Draw, operator: str, directions: int) -> list[Any]:
@@ -271,3 +404,10 @@ def layer_cases() -> Iterator[Case]:
     yield from attention_cases(Draw(3))
     yield from multi_head_cases(Draw(4))
     yield from recurrent_cases(Draw(5))
+    yield from cache_cases(Draw(6))
+    yield from rotary_cases(Draw(7))
+    yield from group_query_cases(Draw(8))
+    yield from channels_last_cases(Draw(9))
+    yield from region_cases(Draw(10))
+    yield from spectrum_cases(Draw(11))
+    yield from certain_draws()

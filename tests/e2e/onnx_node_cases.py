@@ -23,6 +23,8 @@ WRONG_IN_ONNX = {
 # Before opset 11 the specification gives a negative index a row of off values. onnxruntime counts
 # it from the end there too, so it gets an index that is out of range at every opset.
 NEGATIVE_ONE_HOT = "test_onehot_negative_indices"
+# Their stored answers are one draw of NumPy's generator.
+RANDOM = {"Bernoulli", "RandomUniformLike"}
 
 
 def read_tensors(model: onnx.ModelProto, folder: Path, kind: str) -> Tensors:
@@ -63,12 +65,15 @@ def backend_cases() -> Iterator[Case]:
     root = Path(onnx.__file__).parent / "backend/test/data"
     for folder in sorted([*(root / "node").iterdir(), *(root / "simple").iterdir()]):
         case = Case(folder.name, onnx.load(folder / "model.onnx"), {}, {})
-        if case.operators <= claimed:
+        if case.operators <= claimed and not case.operators & RANDOM:
             data = folder / "test_data_set_0"
             case.inputs = read_tensors(case.model, data, "input")
             case.expected = read_tensors(case.model, data, "output")
             if case.name in WRONG_IN_ONNX:
                 case.expected = onnxruntime_outputs(case.model, case.inputs)
+            # The stored answers were summed in float32, and have its noise in place of zeros.
+            if case.name.startswith("test_dft_inverse"):
+                case.atol = FLOAT32_NOISE
             yield case
 
 

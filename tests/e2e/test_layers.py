@@ -13,6 +13,7 @@ from onnx_layer_cases import (
     SUM_NOISE,
     Draw,
     Given,
+    group_query_inputs,
     one_node,
     quantized_lstm_inputs,
     recurrent_inputs,
@@ -38,12 +39,44 @@ def multi_head(*rest, outputs="y", **attributes):
     return one_node("MultiHeadAttention", [X, *rest], outputs, num_heads=3, **attributes)
 
 
+def group_query(ends, total, **attributes):
+    """One new token after a cache of 4."""
+    inputs = [*group_query_inputs(draw, 1, 4, ends)[:6], ints(total)]
+    return one_node("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, **attributes)
+
+
+def rotary(*positions):
+    return one_node("RotaryEmbedding", [X, Given(np.array(positions)), *draw(2, 9, 2)])
+
+
+def few_bits(codes=(3, 2, 8), scales=6, **attributes):
+    inputs = [X, np.zeros(codes, np.uint8), draw(scales)]
+    return one_node("MatMulNBits", inputs, **{"K": 20, "N": 3, "block_size": 16} | attributes)
+
+
 REFUSED = [
+    ("'seqlens_k' has 5", group_query([6], 5)),
+    ("'seqlens_k' has 8", group_query([9], 9)),
+    ("'seqlens_k' has -2", group_query([-1], 5)),
+    ("'total_sequence_length' is 0", group_query([1], 0)),
+    ("quantized cache", group_query([5], 5, k_quant_type="PER_TENSOR")),
+    ("the cosines and sines", group_query([5], 5, do_rotary=1)),
+    ("position 9 is outside the table of 9", rotary(5)),
+    ("position -1", rotary(-1)),
+    ("the positions are int64[2]", rotary(1, 2)),
+    ("[2,5,12] must have 20 elements", few_bits()),
+    ("'B' is uint8[3,1,8] but must have 48", few_bits(codes=(3, 1, 8))),
+    ("'scales' is float32[5] but must have 6", few_bits(scales=5)),
+    ("'bits' of 3", few_bits(bits=3)),
+    ("'block_size' is 0", few_bits(block_size=0)),
+    ("'N' and 'K'", few_bits(K=2**40)),
+    ("shorter than a frame of 9", one_node("STFT", [Given(draw(1, 8)), np.array(2), draw(9)])),
+    ("transform is 0", one_node("DFT", [Given(draw(1, 8, 1)), np.array(0)])),
     ("'do_rotary'", attention(do_rotary=1)),
     ("'past_present_share_buffer'", attention(past_present_share_buffer=1)),
-    ("'past_sequence_length'", attention(None, None, None, ints(1))),
+    ("'past_sequence_length' is 5", multi_head(X, X, *[None] * 3, *draw(2, 2, 3, 4, 4), ints(5))),
     ("a mask of", attention(Given(draw.ints(0, 2, 2, 1, 5, 5)))),
-    ("a mask of", attention(ints(*range(8)))),
+    ("a mask of", attention(ints(*range(7)))),
     ("'attention_bias'", attention(None, None, draw(1, 3, 5, 4))),
     ("'past'", attention(None, draw(3, 2, 3, 1, 4))),
     ("3 * hidden size", one_node("Attention", [X, draw(12, 35)], num_heads=1)),
@@ -109,3 +142,21 @@ def test_a_recurrent_layer_is_right_at_any_size_and_the_same_in_a_batch(serve, t
     blocker.result()
     if operator == "DynamicQuantizeLSTM":
         assert server.metric("octavo_batch_size_count", model="layer") < 2 * len(requests)
+
+
+@pytest.mark.parametrize("reader", ["Add", "Expand"])
+def test_an_input_too_long_for_a_position_table_is_named(serve, tmp_path, reader):
+    nodes = [
+        graphs.node("Shape", ["ids"], ["shape"]),
+        graphs.node("Shape", ["ids"], ["length"], start=1),
+        graphs.node("Slice", ["table", "zero", "length"], ["positions"]),
+        graphs.node(reader, ["positions", "ids" if reader == "Add" else "shape"], ["y"]),
+    ]
+    ports = [[graphs.tensor(name, graphs.FLOAT, ["batch", "tokens"])] for name in ("ids", "y")]
+    graphs.publish(tmp_path, "encoder", graphs.model(nodes, *ports, table=draw(16), zero=[0]))
+    server = serve(tmp_path)
+    assert server.infer("encoder", {"ids": draw(2, 16)})["y"].shape == (2, 16)
+    with pytest.raises(InferenceServerException) as caught:
+        server.infer("encoder", {"ids": draw(2, 20)})
+    cause = "input 'ids' has shape [2,20], and the model seems to take at most 16 where it has 20"
+    assert cause in caught.value.message()

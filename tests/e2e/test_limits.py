@@ -76,6 +76,16 @@ def test_model_limits(start, tmp_path, flags, message):
     assert floats(stub.ModelInfer(request("echo"))) == [1, 2, 3, 4]
 
 
+def test_the_depth_of_a_graph_takes_in_its_bodies(start, tmp_path):
+    body = chain(100).graph
+    source = body.input.pop()
+    branch = node("If", ["yes"], ["z"], then_branch=body, else_branch=body)
+    result = graphs.tensor("z", graphs.FLOAT, None)
+    graphs.publish(tmp_path, "chain", graphs.model([branch], [source], [result], yes=True))
+    with fails("FAILED_PRECONDITION", "101 nodes deep, above the limit of 100"):
+        connect(start("--max-graph-depth", 100)).ModelInfer(request("chain"))
+
+
 def test_a_very_deep_model_within_the_limit_runs(start, tmp_path):
     graphs.publish(tmp_path, "chain", chain(10_000))
     assert floats(connect(start()).ModelInfer(request("chain"))) == [1, 2, 3, 4]

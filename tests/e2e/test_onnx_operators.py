@@ -10,13 +10,14 @@ import pytest
 from harness import Server
 from onnx_cases import claimed_operators, refusal, write_repository
 from onnx_layer_cases import layer_cases
+from onnx_low_bit_cases import low_bit_cases
 from onnx_microsoft_cases import microsoft_cases
 from onnx_node_cases import at_older_opsets, backend_cases, in_float32
 
 CLAIMED = claimed_operators()
 BACKEND = {case.name: case for case in backend_cases()}
 MICROSOFT = {case.name: case for case in microsoft_cases() if case.operators <= CLAIMED.keys()}
-LAYERS = {case.name: case for case in layer_cases()}
+LAYERS = {case.name: case for case in [*layer_cases(), *low_bit_cases()]}
 VARIANTS = {
     variant.name: variant
     for case in BACKEND.values()

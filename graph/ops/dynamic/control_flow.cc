@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 
+#include "graph/ops/dynamic/random.h"
 #include "graph/ops/dynamic/slices.h"
 #include "graph/ops/registry.h"
 
@@ -68,6 +69,7 @@ class Iterations {
     std::ranges::move(state_, std::back_inserter(inputs));
     std::ranges::move(after, std::back_inserter(inputs));
     inputs.insert(inputs.end(), captured_.begin(), captured_.end());
+    const IterationScope scope(count_);
     absl::StatusOr<Data> results = call_.context().RunBody(0, std::move(inputs));
     if (!results.ok()) return WithContext(results.status(), absl::StrCat("iteration ", count_));
     for (size_t i = 0; i < stacks_.size(); ++i) {

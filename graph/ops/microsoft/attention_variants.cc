@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -125,16 +126,63 @@ absl::StatusOr<Shape> CheckOneKeyPerQuery(const Operands& inputs) {
                      " and keys ", FormatShape(keys), ": it needs one new key for each query");
 }
 
-absl::Status RefuseInput(const Lowering& lowering, size_t index, std::string_view name) {
-  if (lowering.input(index) == kOmitted) return absl::OkStatus();
-  return Unsupported("the input '", name, "' is not supported");
-}
+// A past of a fixed size, of which the first `length` positions are in use.
+class PastBuffers {
+ public:
+  PastBuffers(Lowering& lowering, Expansion& nodes, ValueId length)
+      : lowering_(lowering),
+        nodes_(nodes),
+        length_(nodes.Reshape(nodes.Cast(length, DataType::kInt64), {1})) {}
+
+  // `beams` is optional: for each [batch, beam, position], the beam that holds that position.
+  ValueId Used(ValueId buffer, ValueId beams) {
+    const ValueId used =
+        Head(lowering_.Add(MakeViewOp("CheckShape", CheckLength), {buffer, length_}));
+    if (beams == kOmitted) return used;
+    const ValueId width = Size(beams, 1);
+    const ValueId entries = nodes_.Add("Range", {nodes_.Int(0), Size(buffer, 0), width});
+    const ValueId sources = nodes_.Add(
+        "Add", {nodes_.Cast(Head(beams), DataType::kInt64), nodes_.Reshape(entries, {-1, 1, 1})});
+    const ValueId rows = nodes_.Add("Flatten", {sources}, {{"axis", int64_t{2}}});
+    const ValueId spread = nodes_.Add("Unsqueeze", {rows, nodes_.Ints({1, 3})});
+    return nodes_.Add("GatherElements",
+                      {used, nodes_.Add("Expand", {spread, nodes_.Add("Shape", {used})})});
+  }
+
+  // The buffer, with the positions that `present` has after those in use.
+  ValueId Updated(ValueId buffer, ValueId present) {
+    const ValueId fresh =
+        nodes_.Add("Slice", {present, length_, nodes_.Ints({kMaxElements}), nodes_.Ints({2})});
+    const ValueId starts = nodes_.Add("Expand", {length_, Size(buffer, 0)});
+    return nodes_.Add("TensorScatter", {buffer, fresh, starts});
+  }
+
+ private:
+  static absl::StatusOr<Shape> CheckLength(const Operands& inputs) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t length, ReadInt(inputs[1], "past_sequence_length"));
+    const Shape& shape = inputs[0].shape;
+    if (shape.size() == 4 && length >= 0 && length <= shape[2]) return shape;
+    return Invalid("'past_sequence_length' is ", length, ", which does not fit a past of ",
+                   FormatShape(shape));
+  }
+
+  ValueId Head(ValueId value) {
+    return nodes_.Add("Slice", {value, nodes_.Ints({0}), length_, nodes_.Ints({2})});
+  }
+
+  ValueId Size(ValueId value, int64_t axis) {
+    return nodes_.Add("Shape", {value}, {{"start", axis}, {"end", axis + 1}});
+  }
+
+  Lowering& lowering_;
+  Expansion& nodes_;
+  ValueId length_;
+};
 
 }  // namespace
 
 absl::Status LowerProjectedAttention(Lowering& lowering) {
-  ABSL_RETURN_IF_ERROR(RefuseInput(lowering, 6, "past_sequence_length"));
-  // It applies only with do_rotary, which is refused.
+  // It applies only with do_rotary, and input 6 only with a shared buffer, which are refused.
   lowering.attributes.Ignore("rotary_embedding_dim");
   Expansion nodes(lowering);
   const ValueId product =
@@ -159,8 +207,10 @@ absl::Status LowerQAttention(Lowering& lowering) {
 }
 
 absl::Status LowerMultiHeadAttention(Lowering& lowering) {
-  ABSL_RETURN_IF_ERROR(RefuseInput(lowering, 8, "past_sequence_length"));
-  ABSL_RETURN_IF_ERROR(RefuseInput(lowering, 9, "cache_indirection"));
+  const bool has_buffers = lowering.input(8) != kOmitted && lowering.input(6) != kOmitted;
+  if (lowering.input(9) != kOmitted && !has_buffers) {
+    return Invalid("'cache_indirection' needs a past and 'past_sequence_length'");
+  }
   std::vector<ValueId> projections = {lowering.input(0), lowering.input(1), lowering.input(2)};
   if (projections[1] == kOmitted || projections[2] == kOmitted) {
     return Unsupported("a 'key' or 'value' that is packed into another input is not supported");
@@ -179,10 +229,19 @@ absl::Status LowerMultiHeadAttention(Lowering& lowering) {
     projections[0] =
         lowering.Add(MakeViewOp("CheckShape", CheckOneKeyPerQuery), {projections[0], key_shape});
   }
-  ABSL_ASSIGN_OR_RETURN(std::vector<ValueId> results,
-                        Attend(lowering, nodes,
-                               {std::move(projections), lowering.input(4), lowering.input(5),
-                                lowering.input(6), lowering.input(7)}));
+  AttendedValues given{std::move(projections), lowering.input(4), lowering.input(5),
+                       lowering.input(6), lowering.input(7)};
+  std::optional<PastBuffers> buffers;
+  if (has_buffers) {
+    buffers.emplace(lowering, nodes, lowering.input(8));
+    given.past_keys = buffers->Used(given.past_keys, lowering.input(9));
+    if (given.past_values == kOmitted) return Invalid("'past_key' needs 'past_value'");
+    given.past_values = buffers->Used(given.past_values, lowering.input(9));
+  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<ValueId> results, Attend(lowering, nodes, given));
+  for (size_t i = 1; buffers && i < 3; ++i) {
+    results[i] = buffers->Updated(lowering.input(5 + i), results[i]);
+  }
   return nodes.Finish(std::move(results));
 }
 

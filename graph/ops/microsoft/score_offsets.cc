@@ -80,7 +80,7 @@ class ScoreOffsetsOp final : public Op {
     if (!mask.present) return Form::kNone;
     const int64_t batch = scores[0];
     if (mask.type == DataType::kInt32) {
-      if (mask.shape == Shape{batch}) return Form::kEnds;
+      if (mask.shape == Shape{batch} || mask.shape == Shape{3 * batch + 2}) return Form::kEnds;
       if (mask.shape == Shape{2 * batch}) return Form::kEndsAndStarts;
       if (mask.shape == Shape{batch, scores[3]}) return Form::kPerKey;
       if (mask.shape == Shape{batch, scores[2], scores[3]}) return Form::kPairs;
@@ -88,7 +88,8 @@ class ScoreOffsetsOp final : public Op {
     }
     return Invalid("a mask of ", FormatInfo(mask), " is not supported for scores ",
                    FormatShape(scores),
-                   ": it must be int32 [batch], [2 * batch], [batch, key] or [batch, query, key]");
+                   ": it must be int32 [batch], [2 * batch], [3 * batch + 2], [batch, key] or "
+                   "[batch, query, key]");
   }
 
   int64_t heads_;

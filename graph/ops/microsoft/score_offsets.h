@@ -12,6 +12,7 @@ namespace octavo {
 //
 //   [batch]                where each entry's keys end
 //   [2 * batch]            the same, and then where they start
+//   [3 * batch + 2]        the ends, and then offsets that only a GPU needs
 //   [batch, key]           positive for a key that is seen
 //   [batch, query, key]    the same for each query
 //   [batch or 1, 1]        a placeholder, which hides nothing

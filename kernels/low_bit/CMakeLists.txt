@@ -1,0 +1,1 @@
+octavo_highway_library(octavo_kernels_low_bit octavo_kernels_cpu)

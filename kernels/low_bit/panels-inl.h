@@ -1,0 +1,67 @@
+// What the float and the int8 loops share.
+#if defined(OCTAVO_KERNELS_LOW_BIT_PANELS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OCTAVO_KERNELS_LOW_BIT_PANELS_INL_H
+#undef OCTAVO_KERNELS_LOW_BIT_PANELS_INL_H
+#else
+#define OCTAVO_KERNELS_LOW_BIT_PANELS_INL_H
+#endif
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "hwy/highway.h"
+#include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/partial-inl.h"
+#include "kernels/low_bit/panels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace octavo::low_bit::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::CappedTag<float, 16>;
+using WordTag = hn::RebindToUnsigned<FloatTag>;
+using IntTag = hn::RebindToSigned<FloatTag>;
+using Floats = hn::Vec<FloatTag>;
+using Words = hn::Vec<WordTag>;
+
+inline constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
+inline constexpr int kPanelVectors = kPanelWidth / kLanes;
+
+template <typename Body, int... kIndex>
+HWY_INLINE void Unroll(const Body& body, std::integer_sequence<int, kIndex...> /*indices*/) {
+  (body(std::integral_constant<int, kIndex>()), ...);
+}
+
+// Calls body(index) with each index as a constant, so that arrays of vectors stay in registers.
+template <int kCount, typename Body>
+HWY_INLINE void Unroll(const Body& body) {
+  Unroll(body, std::make_integer_sequence<int, kCount>());
+}
+
+HWY_INLINE Floats LoadFloats(const uint32_t* words) {
+  return hn::BitCast(FloatTag(), hn::LoadU(WordTag(), words));
+}
+
+// Stores the tile's `sums`, whose rows are kPanelWidth apart, as cpu::MultiplyTile would.
+HWY_INLINE void FinishTile(const PanelTile& tile, const float* sums) {
+  const FloatTag d;
+  const Floats low = hn::Set(d, tile.epilogue.clamp.min);
+  const Floats high = hn::Set(d, tile.epilogue.clamp.max);
+  for (int64_t row = 0; row < tile.rows; ++row, sums += kPanelWidth) {
+    const int64_t first = row * tile.format->columns;
+    cpu::HWY_NAMESPACE::ForEachPart(d, tile.columns, [&](int64_t i, auto part) HWY_ATTR {
+      Floats value = hn::Load(d, sums + i);
+      if (tile.bias != nullptr) value = hn::Add(value, part.Load(tile.bias + i));
+      if (tile.epilogue.gelu) value = cpu::HWY_NAMESPACE::Gelu(d, value);
+      if (tile.residual != nullptr) value = hn::Add(value, part.Load(tile.residual + first + i));
+      // Given NaN, the instructions keep their second operand, so it passes through.
+      part.Store(hn::Min(high, hn::Max(low, value)), tile.output + first + i);
+    });
+  }
+}
+
+}  // namespace octavo::low_bit::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
