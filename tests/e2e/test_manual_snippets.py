@@ -24,6 +24,7 @@ ELSEWHERE = {
     r"\./run (build|exec cmake)": "test_cpp_sdk.py",
     r"\./run load|.*sdk_replay\.py": "tests/deploy",
     r"\./run bench|.*bench/|python3 -m venv": "by hand: they download or time",
+    r"python -m tf2onnx|.*/tensorflow-env/": "bench/real_files/make_tensorflow_files.py",
     r".*examples/": "by hand: they download models",
     r"deploy/check-image\.sh": "by hand: it needs root",
     r"docker ": "nothing: see docs/deployment.md",
@@ -116,8 +117,9 @@ def test_the_commands_succeed_and_print_what_is_shown(page, checkout, embedded_s
 @pages_with("python")
 def test_the_python_blocks_print_what_their_comments_say(page, checkout, embedded_server):
     """A page's blocks run in order, as one program."""
-    # PyTorch is too large to install for one block, and pytest runs the block that is a test.
-    found = [b for b in blocks(page, "python") if not b.text.startswith(("torch.", "def test_"))]
+    # bench/real_files runs those of PyTorch and Keras, and pytest the one that is a test.
+    elsewhere = ("torch.", "signature = [tf.", "def test_")
+    found = [b for b in blocks(page, "python") if not b.text.startswith(elsewhere)]
     if not found:
         pytest.skip("none of its blocks is a program")
     source = "import numpy\nsamples = numpy.eye(128, dtype='f4')\n"
@@ -128,7 +130,7 @@ def test_the_python_blocks_print_what_their_comments_say(page, checkout, embedde
 
 
 def test_the_models_that_the_manual_quantizes_give_nearly_the_float_answer(checkout, serve):
-    source = "".join(block.text for block in blocks(ROOT / "docs/models.md", "python")[1:])
+    source = "".join(block.text for block in blocks(ROOT / "docs/models.md", "python")[1:3])
     run(
         [sys.executable, "-c", f"import numpy\nsamples = numpy.eye(128, dtype='f4')\n{source}"],
         checkout,
