@@ -35,7 +35,7 @@ LIBRARIES = {
     r"grpc(pp)?/.*|.*\.grpc\.pb\.h": ["server/grpc", "client"],
     r"octavo/(client|tensor)\.h": ["server/remote", "client"],
     r"prometheus/.*": ["server/metrics"],
-    r"boost/.*": ["server/http"],
+    r"boost/.*": ["server/transport", "server/grpc", "server/http"],
 }
 
 
