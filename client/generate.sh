@@ -9,7 +9,7 @@ GOBIN=$plugins go -C "$client/go" install google.golang.org/protobuf/cmd/protoc-
 
 cd "$client/../protos"
 protoc --include_imports --descriptor_set_out="$client/python/octavo/descriptors.binpb" \
-  inference/inference.proto octavo/v1/operator_service.proto
+  inference/inference.proto octavo/v1/operator_service.proto octavo/v1/text_service.proto
 protoc --include_imports --descriptor_set_out="$client/go/inference.binpb" inference/inference.proto
 
 go_options=(--go_opt=module=octavo)

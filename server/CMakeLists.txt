@@ -1,4 +1,5 @@
 add_subdirectory(core)
+add_subdirectory(text)
 add_subdirectory(store)
 add_subdirectory(embedded)
 add_subdirectory(metrics)

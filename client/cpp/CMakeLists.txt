@@ -1,10 +1,10 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-add_library(octavo_client STATIC connection.cc models.cc operators.cc tensor.cc)
+add_library(octavo_client STATIC connection.cc models.cc operators.cc tensor.cc text.cc)
 add_library(Octavo::client ALIAS octavo_client)
 target_sources(octavo_client PUBLIC FILE_SET HEADERS
-  BASE_DIRS include FILES include/octavo/client.h include/octavo/tensor.h)
+  BASE_DIRS include FILES include/octavo/client.h include/octavo/tensor.h include/octavo/text.h)
 target_compile_features(octavo_client PUBLIC cxx_std_20)
 # The project's own flags and include path do not reach those who install the library.
 target_link_libraries(octavo_client

@@ -152,7 +152,8 @@ void Connection::Send(const std::string& method, const MessageLite& request, Mes
   const auto call = std::make_shared<Call>(
       Call{Stub(channel_), method, authorization_, deadline, reply, std::move(done)});
   // gRPC retries no call whose reply has begun, and these replies are long enough to be cut short.
-  call->may_repeat = retries_ && (method.ends_with("/ModelInfer") || method.ends_with("/Run"));
+  call->may_repeat = retries_ && (method.ends_with("/ModelInfer") || method.ends_with("/Run") ||
+                                  method.starts_with("/octavo.v1.TextService/"));
   grpc::Slice bytes(size);
   std::ignore = request.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
   call->request = grpc::ByteBuffer(&bytes, 1);

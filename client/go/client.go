@@ -12,6 +12,7 @@ import (
 	"crypto/tls"
 	"math"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,12 +44,13 @@ const serviceConfig = `{
 }`
 
 // repeatOnce covers what gRPC does not retry: a call whose reply has begun. Only the replies of these
-// two methods are long enough to be cut short.
+// methods are long enough to be cut short.
 func repeatOnce(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
 	err := invoke(ctx, method, request, reply, conn, options...)
-	if name := path.Base(method); status.Code(err) == codes.Unavailable && (name == "ModelInfer" || name == "Run") {
+	long := []string{"ModelInfer", "Run", "Embed", "Rerank", "Classify"}
+	if status.Code(err) == codes.Unavailable && slices.Contains(long, path.Base(method)) {
 		return invoke(ctx, method, request, reply, conn, options...)
 	}
 	return err

@@ -66,10 +66,16 @@ class ModelManager {
   absl::Status LoadAtStart() {
     Repository& repository = server_.repository();
     ABSL_RETURN_IF_ERROR(repository.Scan(stop_.get_token()));
-    if (!options_.strict && !options_.models.IsOneFile()) return absl::OkStatus();
+    const FolderOptions& models = options_.models;
+    const bool is_text = models.names_model && models.TextFolder();
+    if (!options_.strict && !models.IsOneFile() && !is_text) return absl::OkStatus();
     for (const std::shared_ptr<const Model>& model : repository.Index()) {
-      ABSL_RETURN_IF_ERROR(WithContext(
-          model->CheckReady(), options_.strict ? "--strict" : options_.models.root.string()));
+      absl::Status status = model->CheckReady();
+      if (status.ok() && is_text && absl::IsInvalidArgument(model->signature->text.status())) {
+        status = model->signature->text.status();
+      }
+      ABSL_RETURN_IF_ERROR(
+          WithContext(status, options_.strict ? "--strict" : models.root.string()));
     }
     return absl::OkStatus();
   }

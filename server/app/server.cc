@@ -8,7 +8,9 @@
 #include "server/embedded/embedded_store.h"
 #include "server/grpc/inference_service.h"
 #include "server/grpc/operator_service.h"
+#include "server/grpc/text_service.h"
 #include "server/http/rest_routes.h"
+#include "server/http/text_routes.h"
 #include "server/store/folder_store.h"
 
 namespace octavo {
@@ -51,7 +53,9 @@ Server::Server(const ServeOptions& options, Security security)
       security_(options.security, std::move(security)),
       repository_(NewStore(options), options.load, metrics_),
       pool_(options.scheduling, options.load.kernel_threads),
-      model_api_(repository_, pool_, metrics_, options.model_api),
+      text_runner_(pool_, options.scheduling),
+      model_api_(repository_, pool_, text_runner_, metrics_, options.model_api),
+      text_api_(repository_, text_runner_, metrics_),
       lingering_close_(options.max_closing_connections) {}
 
 void Server::Drain() {
@@ -75,14 +79,21 @@ std::vector<GrpcService> Server::NewGrpcServices() {
   limits.tensor = options_.model_api.limits;
   services.push_back({"octavo.v1.OperatorService",
                       NewOperatorService(pool_, metrics_, limits, options_.load.program)});
+  services.push_back({"octavo.v1.TextService", NewTextService(text_api_)});
   return services;
+}
+
+std::vector<HttpRoute> Server::NewHttpRoutes() {
+  std::vector<HttpRoute> routes = RestRoutes(model_api_);
+  std::ranges::move(TextRoutes(text_api_), std::back_inserter(routes));
+  return routes;
 }
 
 absl::Status Server::Listen() {
   const std::string& host = options_.host;
   const TransportLimits& limits = options_.transport;
   ABSL_RETURN_IF_ERROR(Keep(HttpServer::Start({{host, options_.http_port}, limits, UsableCpus()},
-                                              security_, *lingering_close_, RestRoutes(model_api_)),
+                                              security_, *lingering_close_, NewHttpRoutes()),
                             "HTTP port", http_));
   const HttpRoute scrape{"GET", "/metrics", [this](HttpRequest& http) { http.Respond(Scrape()); }};
   const TransportLimits few{0, limits.spare_connections, limits.spare_connections};

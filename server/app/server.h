@@ -14,6 +14,7 @@
 #include "server/app/serve_options.h"
 #include "server/http/http_server.h"
 #include "server/metrics/metrics.h"
+#include "server/text/text_api.h"
 #include "server/transport/lingering_close.h"
 
 namespace octavo {
@@ -40,6 +41,7 @@ class Server {
   Server(const ServeOptions& options, Security security);
   absl::Status Listen();
   std::vector<GrpcService> NewGrpcServices();
+  std::vector<HttpRoute> NewHttpRoutes();
   HttpReply Scrape();
   void SetReady(bool ready) ABSL_EXCLUSIVE_LOCKS_REQUIRED(readiness_mutex_);
 
@@ -49,7 +51,9 @@ class Server {
   Metrics metrics_;
   Repository repository_;
   WorkerPool pool_;
+  TextRunner text_runner_;
   ModelApi model_api_;
+  TextApi text_api_;
   // Tells streams to take no more requests.
   std::stop_source draining_;
   std::optional<LingeringClose> lingering_close_;

@@ -1,4 +1,5 @@
-// The flags of `octavo health`, `octavo models`, `octavo infer` and `octavo request`.
+// The flags of `octavo health`, `octavo models`, `octavo infer`, `octavo embed` and
+// `octavo request`.
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <memory>
@@ -7,6 +8,7 @@
 #include "server/cli/command_line.h"
 #include "server/cli/tool_flags.h"
 #include "server/remote/commands.h"
+#include "server/remote/embed_command.h"
 
 namespace octavo {
 namespace {
@@ -85,6 +87,41 @@ CommandAction DefineInfer(CLI::App& command) {
   AddOutputFlags(command, options->outputs);
   command.footer("Example: octavo infer digits image.npy --top 3");
   return [options] { return Print(Infer(*options)); };
+}
+
+CommandAction DefineEmbed(CLI::App& command) {
+  const auto embed = std::make_shared<EmbedCommand>();
+  client::EmbedOptions& options = embed->options;
+  command.add_option("model", embed->model, "A name that `octavo models` lists")
+      ->type_name("NAME")
+      ->required();
+  // CLI11 would split an argument in brackets into a list.
+  CLI::Option* texts = command.add_option("texts", "Without any, each line of standard input")
+                           ->type_name("TEXT")
+                           ->expected(0, CLI::detail::expected_max_vector_size)
+                           ->allow_extra_args(false);
+  command.add_option("--file", embed->file, "Has one text a line, in UTF-8")
+      ->type_name("FILE")
+      ->excludes(texts);
+  command.add_option("--model-version", options.version, "By default the latest")->type_name("N");
+  command.add_option("--prompt-name", options.prompt_name, "One of the model's prompts")
+      ->type_name("NAME");
+  command.add_option("--dimensions", options.dimensions, "Keep only each vector's first N numbers")
+      ->type_name("N");
+  command.add_flag("!--no-truncate", options.truncate, "Refuse a long text, and do not cut it");
+  command.add_flag("!--no-normalize", options.normalize, "Do not scale vectors to a length of 1");
+  CLI::Option* json = command.add_flag("--json", embed->json, "Print one object, with the tokens");
+  command.add_option("--output", embed->output, "Save the vectors as .npy, and print nothing")
+      ->type_name("FILE")
+      ->excludes(json);
+  AddConnection(command, embed->remote);
+  command.footer(
+      "Prints a JSON list for each text.\n\nExample: octavo embed all-MiniLM-L6-v2 --file "
+      "sentences.txt --output vectors.npy");
+  return [embed, texts] {
+    embed->texts = texts->results();
+    return Embed(*embed, std::cout, std::cerr);
+  };
 }
 
 CommandAction DefineRequest(CLI::App& command) {

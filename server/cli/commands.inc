@@ -5,5 +5,6 @@ OCTAVO_COMMAND("run", DefineRun, "Run a model once on .npy or JSON files, with n
 OCTAVO_COMMAND("bench", DefineBench, "Time a model, and recommend workers and threads")
 OCTAVO_COMMAND("models", DefineModels, "List a server's models")
 OCTAVO_COMMAND("infer", DefineInfer, "Send .npy or JSON files to a served model")
+OCTAVO_COMMAND("embed", DefineEmbed, "Get the embeddings of texts from a served model")
 OCTAVO_COMMAND("request", DefineRequest, "Write a request for a served model, for ghz or grpcurl")
 OCTAVO_COMMAND("health", DefineHealth, "Exit with 0 if a server is ready, and 1 if not")

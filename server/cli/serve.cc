@@ -135,6 +135,25 @@ void AddModelFlags(Flags flags, ServeOptions& options) {
              [&options](const std::string& text) { options.models.root = text; });
   flags.Text("--model-name", "NAME", "For MODEL, or for a model.onnx at the top of the repository",
              [&options](const std::string& text) { options.models.model_name = text; });
+  ModelConfig& defaults = options.models.defaults;
+  flags.Switch("--quantize", defaults.quantize, "Run float models in int8");
+  flags.Text("--pooling", "mean|cls|last", "For text models, in place of their own",
+             [&defaults](const std::string& text) {
+               defaults.pooling = absl::AsciiStrToLower(text);
+               const std::string& name = defaults.pooling;
+               if (name == "mean" || name == "cls" || name == "last") return;
+               throw CLI::ValidationError("--pooling",
+                                          "'" + text + "' is not one of mean|cls|last");
+             });
+  flags
+      .Text("--model-file", "PATH", "The ONNX file in a model's folder, or in its onnx/",
+            [&defaults](const std::string& text) {
+              const std::filesystem::path path = std::filesystem::path(text).lexically_normal();
+              defaults.file_name = path;
+              if (path.is_relative() && *path.begin() != "..") return;
+              throw CLI::ValidationError("--model-file", "'" + text + "' is not inside the folder");
+            })
+      ->default_str(defaults.file_name);
   flags.Time("--poll-interval", options.poll_interval,
              "Between scans of the repository; 0 is never");
   flags.Switch("--strict", options.strict, "Exit if a model fails to load at the start");
@@ -232,7 +251,9 @@ void FitToCpus(bool workers_given, ServeOptions& options) {
 CommandAction DefineServe(CLI::App& command) {
   const auto options = std::make_shared<ServeOptions>();
   const auto model = std::make_shared<std::string>();
-  command.add_option("MODEL", *model, "One .onnx file to serve, in place of a repository")
+  command
+      .add_option("MODEL", *model,
+                  "One .onnx file or Hugging Face folder, in place of a repository")
       ->type_name("");
   AddModelFlags({command, "Models"}, *options);
   AddNetworkFlags({command, "Network"}, *options);
@@ -241,6 +262,7 @@ CommandAction DefineServe(CLI::App& command) {
   AddSecurityFlags({command, "Security"}, options->security);
   AddLogFlags({command, "Log"}, *options);
   return [options, model, &command] {
+    options->models.names_model = !model->empty();
     if (!model->empty()) options->models.root = *model;
     ConfigureLog(options->log_level, options->log_format);
     FitToCpus(command.count("--workers") > 0, *options);

@@ -48,7 +48,16 @@ absl::StatusOr<LoadedModel> ModelLoader::Load(const std::string& name, int64_t v
   ABSL_ASSIGN_OR_RETURN(Signature signature,
                         Signature::Create(stored.graph.inputs, stored.graph.outputs, config.tensors,
                                           stored.defaults));
-  ABSL_ASSIGN_OR_RETURN(auto program, LoadProgram(std::move(stored.graph), options_));
+  signature.text = std::move(stored.text);
+  for (ServedTensor& output : signature.outputs) {
+    const auto labels = stored.labels.find(output.port.name);
+    if (labels == stored.labels.end()) continue;
+    output.labels = labels->second;
+    if (!output.labels.ok()) signature.warnings.emplace_back(output.labels.status().message());
+  }
+  LoadOptions options = options_;
+  options.program.quantize = config.quantize;
+  ABSL_ASSIGN_OR_RETURN(auto program, LoadProgram(std::move(stored.graph), options));
   return LoadedModel{std::move(program), std::make_shared<const Signature>(std::move(signature))};
 } catch (const std::bad_alloc& failure) {
   return OutOfMemory(failure);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -28,6 +29,8 @@ struct TensorConfig {
   bool optional = false;
   // Such as "FORMAT_NCHW".
   std::string format;
+  // Names an output's classes. It is in the model's folder.
+  std::string label_file;
 
   bool operator==(const TensorConfig&) const = default;
 };
@@ -50,6 +53,9 @@ struct ModelConfig {
   std::vector<int64_t> versions;
   size_t max_versions = std::numeric_limits<size_t>::max();
   std::string file_name = "model.onnx";
+  bool quantize = false;
+  // For a text model, in place of its own: "mean", "cls" or "last".
+  std::string pooling;
   TensorLists tensors;
   // Settings that have no effect: Triton's, and those that it lacks too.
   std::set<std::string> ignored;
@@ -65,10 +71,19 @@ inline constexpr int64_t kNoVersion = -1;
 // UNAVAILABLE means that its files may well be there.
 using StoredVersions = std::map<int64_t, absl::StatusOr<std::string>>;
 
+class TextModel;
+
+// Null for a model with no tokenizer. One whose text side fails still takes tensors.
+using TextSide = absl::StatusOr<std::shared_ptr<const TextModel>>;
+using ClassLabels = absl::StatusOr<std::vector<std::string>>;
+
 struct StoredModel {
   Graph graph;
   // For those of the configuration's optional inputs that have one.
   std::map<std::string, Tensor> defaults;
+  // For the outputs that have a label file.
+  std::map<std::string, ClassLabels> labels;
+  TextSide text = nullptr;
 };
 
 class ModelStore {

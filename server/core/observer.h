@@ -36,6 +36,8 @@ class RequestObserver {
   virtual void OnStart() {}
   virtual void OnFinish(absl::StatusCode /*code*/, const RequestTimes& /*times*/) {}
   virtual void OnBatch(size_t /*requests*/, const PlanningCounts& /*planning*/) {}
+  // For each text that a text model has answered.
+  virtual void OnText(size_t /*tokens*/, bool /*was_truncated*/) {}
 
   Statistics& statistics() { return statistics_; }
 

@@ -229,6 +229,11 @@ void Repository::Advance(const std::string& name, int64_t number, const std::str
       version.tensors != config.tensors) {
     loaded = absl::AbortedError("its files changed while they were read");
   }
+  // A model that takes text is not replaced by one whose tokenizer or settings are damaged.
+  const bool takes_text = version.signature && version.signature->text.value_or(nullptr) != nullptr;
+  if (loaded.ok() && takes_text && absl::IsInvalidArgument(loaded->signature->text.status())) {
+    loaded = absl::Status(loaded->signature->text.status());
+  }
   loaded.ok() ? Adopt(name, number, *std::move(loaded), version)
               : NoteFailure(name, number, loaded.status(), version);
 }
@@ -261,6 +266,10 @@ void Repository::Adopt(const std::string& name, int64_t number, LoadedModel load
   for (const std::string& warning : version.signature->warnings) {
     Log(LogLevel::kWarning, "config_tensor_ignored",
         {{"model", name}, {"version", number}, {"reason", warning}});
+  }
+  if (const absl::Status& text = version.signature->text.status(); !text.ok()) {
+    Log(LogLevel::kWarning, "text_unavailable",
+        {{"model", name}, {"version", number}, {"reason", text.message()}});
   }
   Log(LogLevel::kInfo, "model_loaded",
       {{"model", name},

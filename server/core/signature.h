@@ -26,6 +26,8 @@ struct ServedTensor {
   std::string format;
   // An output that is not is left out of the metadata, and of replies that do not ask for it.
   bool listed = true;
+  // Of an output's classes.
+  ClassLabels labels = std::vector<std::string>();
 
   // Checks the shape of a request's input, and gives it that of the model. Copies no bytes.
   absl::StatusOr<Tensor> ToModel(Tensor input) const;
@@ -45,6 +47,8 @@ struct Signature {
   std::vector<ServedTensor> inputs;
   std::vector<ServedTensor> outputs;
   std::vector<std::string> warnings;
+  // Takes texts in place of those inputs.
+  TextSide text = nullptr;
 };
 
 }  // namespace octavo

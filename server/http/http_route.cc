@@ -3,6 +3,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "server/core/job.h"
 #include "server/core/log.h"
 
 namespace octavo {
@@ -10,24 +11,6 @@ namespace {
 
 // A message may quote a name from the request, of any length.
 constexpr size_t kMaxMessageBytes = 6000;
-
-int HttpStatus(absl::StatusCode code) {
-  using enum absl::StatusCode;
-  // clang-format off
-  switch (code) {
-    case kInvalidArgument: case kFailedPrecondition: case kOutOfRange: return 400;
-    case kUnauthenticated: return 401;
-    case kPermissionDenied: return 403;
-    case kNotFound: return 404;
-    case kResourceExhausted: return 429;
-    case kCancelled: return 499;
-    case kUnimplemented: return 501;
-    case kUnavailable: return 503;
-    case kDeadlineExceeded: return 504;
-    default: return 500;
-  }
-  // clang-format on
-}
 
 std::string PercentDecoded(std::string_view text) {
   std::string decoded;
@@ -48,12 +31,47 @@ size_t HttpReply::bytes() const {
   return total;
 }
 
-HttpReply ErrorReply(const absl::Status& status) {
+std::unique_ptr<Job> NewJob(HttpRequest& http) {
+  auto job = std::make_unique<Job>();
+  job->id = http.Header("X-Request-Id");
+  job->trace_id = TraceIdOf(http.Header("traceparent"));
+  job->account = &http.account();
+  job->cancelled = [&http] { return http.Abandoned(); };
+  return job;
+}
+
+void RespondWithTimes(HttpRequest& http, HttpReply reply) {
+  reply.headers.emplace_back("Server-Timing", http.account().ServerTiming());
+  http.Respond(std::move(reply));
+}
+
+int HttpStatus(absl::StatusCode code) {
+  using enum absl::StatusCode;
+  // clang-format off
+  switch (code) {
+    case kInvalidArgument: case kFailedPrecondition: case kOutOfRange: return 400;
+    case kUnauthenticated: return 401;
+    case kPermissionDenied: return 403;
+    case kNotFound: return 404;
+    case kResourceExhausted: return 429;
+    case kCancelled: return 499;
+    case kUnimplemented: return 501;
+    case kUnavailable: return 503;
+    case kDeadlineExceeded: return 504;
+    default: return 500;
+  }
+  // clang-format on
+}
+
+std::string QuoteMessage(const absl::Status& status) {
   const std::string_view message = status.message();
-  const std::string shortened = absl::StrCat(message.substr(0, kMaxMessageBytes),
-                                             message.size() > kMaxMessageBytes ? "..." : "");
+  return QuoteJson(absl::StrCat(message.substr(0, kMaxMessageBytes),
+                                message.size() > kMaxMessageBytes ? "..." : ""));
+}
+
+HttpReply ErrorReply(const absl::Status& status) {
   return {HttpStatus(status.code()),
-          absl::StrCat(R"({"error":)", QuoteJson(shortened), R"(,"code":")",
+          absl::StrCat(R"({"error":)", QuoteMessage(status), R"(,"code":")",
                        absl::StatusCodeToString(status.code()), R"("})")};
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -58,6 +59,16 @@ class HttpRequest {
   virtual void Respond(HttpReply reply) = 0;
 };
 
+struct Job;
+
+// A job that is cancelled if the client leaves, and is named by the request's headers.
+std::unique_ptr<Job> NewJob(HttpRequest& http);
+// Adds the Server-Timing of that job.
+void RespondWithTimes(HttpRequest& http, HttpReply reply);
+
+int HttpStatus(absl::StatusCode code);
+// As a JSON string, shortened if it is long.
+std::string QuoteMessage(const absl::Status& status);
 // {"error": message, "code": its gRPC name}, under the HTTP status that stands for the code.
 HttpReply ErrorReply(const absl::Status& status);
 

@@ -6,7 +6,6 @@
 
 #include "absl/strings/numbers.h"
 #include "kernels/errors.h"
-#include "server/core/log.h"
 #include "server/inference/rest_request.h"
 #include "server/inference/rest_response.h"
 
@@ -53,19 +52,10 @@ HttpReply Encode(std::unique_ptr<InferMessages> messages) {
   return reply;
 }
 
-void RespondWithTimes(HttpRequest& http, HttpReply reply) {
-  reply.headers.emplace_back("Server-Timing", http.account().ServerTiming());
-  http.Respond(std::move(reply));
-}
-
 }  // namespace
 
 void AnswerInfer(const ModelApi& api, HttpRequest& http) {
-  auto job = std::make_unique<Job>();
-  job->id = http.Header("X-Request-Id");
-  job->trace_id = TraceIdOf(http.Header("traceparent"));
-  job->account = &http.account();
-  job->cancelled = [&http] { return http.Abandoned(); };
+  std::unique_ptr<Job> job = NewJob(http);
   auto messages = std::make_unique<InferMessages>();
   auto& [request, response] = *messages;
   request.set_model_name(http.Argument(0));

@@ -1,4 +1,5 @@
 find_package(simdjson CONFIG REQUIRED)
 
-octavo_library(octavo_server_inference octavo_server_transport octavo_protos simdjson::simdjson)
+octavo_library(octavo_server_inference
+  octavo_server_text octavo_server_transport octavo_protos simdjson::simdjson)
 octavo_use_precompiled(octavo_server_inference protobuf)

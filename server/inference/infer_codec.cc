@@ -15,7 +15,6 @@ namespace {
 
 using Contents = inference::InferTensorContents;
 using Input = inference::ModelInferRequest::InferInputTensor;
-using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
 // A longer timeout is as good as none, and would overflow the clock.
 constexpr uint64_t kLongestTimeoutMicroseconds = uint64_t{1} << 45;
@@ -44,14 +43,6 @@ class PortFinder {
   absl::flat_hash_map<std::string_view, size_t> index_;
   size_t indexed_ = 0;
 };
-
-// These change what a tensor's bytes mean, so they cannot be ignored as other parameters are.
-absl::Status RefuseExtensions(const Parameters& parameters) {
-  for (const std::string_view name : {"shared_memory_region", "classification"}) {
-    if (parameters.contains(name)) return Unsupported("parameter '", name, "' is not supported");
-  }
-  return absl::OkStatus();
-}
 
 int64_t CountElements(const Contents& contents) {
   return int64_t{contents.bool_contents_size()} + contents.int_contents_size() +
@@ -124,8 +115,9 @@ absl::StatusOr<Tensor> DecodeInput(const Input& input, const std::string* raw, D
   return Tensor::View(std::move(info), raw->data());
 }
 
-// 0 if absent. Clients differ on which of the two integer fields they use.
-absl::StatusOr<uint64_t> ReadCount(const Parameters& parameters, std::string_view name) {
+}  // namespace
+
+absl::StatusOr<uint64_t> ReadCount(const InferParameters& parameters, std::string_view name) {
   const auto found = parameters.find(name);
   if (found == parameters.end()) return 0;
   const inference::InferParameter& value = found->second;
@@ -134,16 +126,23 @@ absl::StatusOr<uint64_t> ReadCount(const Parameters& parameters, std::string_vie
   return Invalid("parameter '", name, "' must be an integer that is not negative");
 }
 
-}  // namespace
+absl::Status RefuseExtensions(const InferParameters& parameters) {
+  if (!parameters.contains("shared_memory_region")) return absl::OkStatus();
+  return Unsupported("parameter 'shared_memory_region' is not supported");
+}
+
+absl::Status CheckRawCount(const inference::ModelInferRequest& request) {
+  const int count = request.raw_input_contents_size();
+  if (count == 0 || count == request.inputs_size()) return absl::OkStatus();
+  return Invalid("raw_input_contents has ", count, " entries for ", request.inputs_size(),
+                 " inputs");
+}
 
 absl::StatusOr<std::vector<Tensor>> DecodeInputs(const inference::ModelInferRequest& request,
                                                  std::span<const ServedTensor> ports,
                                                  const TensorLimits& limits) {
   const bool raw = !request.raw_input_contents().empty();
-  if (raw && request.raw_input_contents_size() != request.inputs_size()) {
-    return Invalid("raw_input_contents has ", request.raw_input_contents_size(), " entries for ",
-                   request.inputs_size(), " inputs");
-  }
+  ABSL_RETURN_IF_ERROR(CheckRawCount(request));
   std::vector<Tensor> tensors(ports.size());
   std::vector<bool> given(ports.size());
   PortFinder finder(ports, "input");

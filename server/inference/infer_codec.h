@@ -14,6 +14,15 @@
 
 namespace octavo {
 
+using InferParameters = google::protobuf::Map<std::string, inference::InferParameter>;
+
+// 0 if absent. Clients differ on which of the two integer fields they use.
+absl::StatusOr<uint64_t> ReadCount(const InferParameters& parameters, std::string_view name);
+// Fails for a parameter that changes what a tensor's bytes mean, and so cannot be ignored.
+absl::Status RefuseExtensions(const InferParameters& parameters);
+// Fails if some inputs are in raw form, but not all.
+absl::Status CheckRawCount(const inference::ModelInferRequest& request);
+
 // The program's inputs, in its order and shapes. Those in raw form are views of the request.
 absl::StatusOr<std::vector<Tensor>> DecodeInputs(const inference::ModelInferRequest& request,
                                                  std::span<const ServedTensor> ports,

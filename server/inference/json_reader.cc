@@ -1,8 +1,11 @@
 #include "server/inference/json_reader.h"
 
+#include <new>
+
 #include "absl/container/flat_hash_set.h"
 #include "kernels/errors.h"
 #include "server/inference/json_elements.h"
+#include "server/inference/rest_request.h"
 
 namespace octavo {
 namespace {
@@ -26,6 +29,27 @@ absl::Status VisitMembers(JsonObject& object, MemberVisitor visit) {
     ABSL_RETURN_IF_ERROR(visit(key, value));
   }
   return absl::OkStatus();
+}
+
+static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
+
+absl::Status ReadJsonBody(std::string json, MemberVisitor visit) try {
+  const size_t length = json.size();
+  json.append(kJsonPadding, ' ');
+  simdjson::ondemand::parser parser;
+  simdjson::ondemand::document document = parser.iterate(json.data(), length, json.size());
+  JsonObject object;
+  const simdjson::error_code error = document.get_object().get(object);
+  if (error == simdjson::INCORRECT_TYPE) return Invalid("the body is not a JSON object");
+  if (error != simdjson::SUCCESS) throw simdjson::simdjson_error(error);
+  ABSL_RETURN_IF_ERROR(VisitMembers(object, visit));
+  if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+  return absl::OkStatus();
+} catch (const simdjson::simdjson_error& error) {
+  if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
+  // The parser checks this too, but which of two faults it names depends on the CPU.
+  if (!simdjson::validate_utf8(json)) return Invalid("the body is not UTF-8");
+  return Invalid("the body is not valid JSON: ", error.what());
 }
 
 absl::Status ReadObject(std::string_view name, JsonValue value, MemberVisitor visit) {

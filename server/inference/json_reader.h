@@ -17,6 +17,9 @@ using JsonObject = simdjson::ondemand::object;
 using JsonValue = simdjson::ondemand::value;
 using MemberVisitor = absl::FunctionRef<absl::Status(std::string_view key, JsonValue value)>;
 
+// Visits the members of a request's body, and throws nothing but std::bad_alloc.
+absl::Status ReadJsonBody(std::string json, MemberVisitor visit);
+
 // These two leave out members that are null, and refuse a key that is given twice.
 absl::Status VisitMembers(JsonObject& object, MemberVisitor visit);
 absl::Status ReadObject(std::string_view name, JsonValue value, MemberVisitor visit);

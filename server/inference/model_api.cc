@@ -7,8 +7,10 @@
 #include "kernels/errors.h"
 #include "server/core/log.h"
 #include "server/core/version.h"
+#include "server/inference/classification.h"
 #include "server/inference/infer_codec.h"
 #include "server/inference/model_description.h"
+#include "server/inference/text_infer.h"
 
 namespace octavo {
 namespace {
@@ -47,34 +49,49 @@ absl::Status ApplyConfig(const Model& model, Job& job) {
   return absl::OkStatus();
 }
 
-// Returns the outputs that the reply is to hold.
-absl::StatusOr<std::vector<size_t>> FillJob(const Model& model,
-                                            const inference::ModelInferRequest& request,
-                                            const TensorLimits& limits, Job& job) try {
+// What requests of tensors and of texts share.
+absl::Status BeginInfer(const Model& model, const inference::ModelInferRequest& request,
+                        inference::ModelInferResponse& response, Job& job) {
   job.observer = model.observer;
   if (request.id().size() > kMaxIdBytes) {
     return Invalid("id has ", request.id().size(), " bytes, above the limit of ", kMaxIdBytes);
   }
   ABSL_RETURN_IF_ERROR(model.CheckReady());
+  response.set_model_name(model.name);
+  response.set_model_version(model.version);
+  response.set_id(request.id());
+  return DecodeParameters(request, job);
+}
+
+ClassificationOptions ClassificationFor(const Model& model, bool has_batch_axis, const Job& job) {
+  return {has_batch_axis, model.program->options().max_output_bytes, job.account};
+}
+
+// Returns the outputs that the reply is to hold.
+absl::StatusOr<std::vector<size_t>> FillJob(const Model& model,
+                                            const inference::ModelInferRequest& request,
+                                            const TensorLimits& limits, Job& job) try {
   job.program = model.program;
-  ABSL_RETURN_IF_ERROR(DecodeParameters(request, job));
   ABSL_ASSIGN_OR_RETURN(job.inputs, DecodeInputs(request, model.signature->inputs, limits));
   ABSL_RETURN_IF_ERROR(ApplyConfig(model, job));
   if (HasBatchAxis(model) && !job.inputs[0].shape().empty()) job.rows = job.inputs[0].shape()[0];
   // Raw inputs are views, so Job::bytes counts them already.
   job.other_bytes = request.ByteSizeLong();
   for (const std::string& raw : request.raw_input_contents()) job.other_bytes -= raw.size();
-  return SelectOutputs(request, model.signature->outputs);
+  ABSL_ASSIGN_OR_RETURN(auto selected, SelectOutputs(request, model.signature->outputs));
+  ABSL_RETURN_IF_ERROR(CheckClassification(request, model.signature->outputs, selected));
+  return selected;
 } catch (const std::bad_alloc& failure) {
   return OutOfMemory(failure);
 }
 
 }  // namespace
 
-ModelApi::ModelApi(Repository& repository, WorkerPool& pool, Observers& observers,
-                   const ModelApiOptions& options)
+ModelApi::ModelApi(Repository& repository, WorkerPool& pool, const TextRunner& texts,
+                   Observers& observers, const ModelApiOptions& options)
     : repository_(repository),
       pool_(pool),
+      texts_(texts),
       unknown_model_(observers.ForModel("", "")),
       options_(options) {}
 
@@ -86,8 +103,8 @@ bool ModelApi::ModelReady(const inference::ModelReadyRequest& request) const {
 void ModelApi::ServerMetadata(inference::ServerMetadataResponse& response) {
   response.set_name("octavo");
   response.set_version(Version());
-  for (const char* extension : {"binary_tensor_data", "model_configuration", "model_repository",
-                                "schedule_policy", "statistics"}) {
+  for (const char* extension : {"binary_tensor_data", "classification", "model_configuration",
+                                "model_repository", "schedule_policy", "statistics"}) {
     response.add_extensions(extension);
   }
 }
@@ -141,29 +158,59 @@ void ModelApi::Infer(std::unique_ptr<Job> job, const inference::ModelInferReques
                      absl::AnyInvocable<void(absl::Status)> done) const {
   if (!request.id().empty()) job->id = request.id().substr(0, kMaxIdBytes);
   job->observer = unknown_model_;
-  const auto model = repository_.Find(request.model_name(), request.model_version());
-  absl::StatusOr<std::vector<size_t>> selected =
-      model.ok() ? FillJob(**model, request, options_.limits, *job) : model.status();
-  if (!selected.ok()) {
-    if (!model.ok())
-      job->unknown_target = NameAskedFor(request.model_name(), request.model_version());
-    job->done = [done = std::move(done)](absl::StatusOr<JobResult> result) mutable {
-      done(result.status());
-    };
-    return WorkerPool::Refuse(std::move(job), selected.status());
-  }
-  response.set_model_name((*model)->name);
-  response.set_model_version((*model)->version);
-  response.set_id(request.id());
-  job->encode = [&response, signature = (*model)->signature,
-                 selected = *std::move(selected)](JobResult& result) {
-    return EncodeOutputs(std::move(result), signature->outputs, selected, response);
-  };
   job->done = [&self = *job,
                done = std::move(done)](const absl::StatusOr<JobResult>& result) mutable {
     done(ExplainTimeout(self, result.status()));
   };
+  const auto found = repository_.Find(request.model_name(), request.model_version());
+  if (!found.ok()) {
+    job->unknown_target = NameAskedFor(request.model_name(), request.model_version());
+    return WorkerPool::Refuse(std::move(job), found.status());
+  }
+  const std::shared_ptr<const Model>& model = *found;
+  if (absl::Status status = BeginInfer(*model, request, response, *job); !status.ok()) {
+    return WorkerPool::Refuse(std::move(job), std::move(status));
+  }
+  const TextSide& text = model->signature->text;
+  if ((!text.ok() || *text != nullptr) && HasTextInput(request)) {
+    absl::Status status = InferTexts(model, job, request, response);
+    if (!status.ok()) WorkerPool::Refuse(std::move(job), std::move(status));
+    return;
+  }
+  absl::StatusOr<std::vector<size_t>> selected = FillJob(*model, request, options_.limits, *job);
+  if (!selected.ok()) return WorkerPool::Refuse(std::move(job), selected.status());
+  job->encode = [&request, &response, signature = model->signature, selected = *std::move(selected),
+                 classes =
+                     ClassificationFor(*model, HasBatchAxis(*model), *job)](JobResult& result) {
+    absl::Status status = EncodeOutputs(std::move(result), signature->outputs, selected, response);
+    if (!status.ok()) return status;
+    return ApplyClassification(request, signature->outputs, selected, classes, response);
+  };
   pool_.Submit(std::move(job));
+}
+
+absl::Status ModelApi::InferTexts(const std::shared_ptr<const Model>& model,
+                                  std::unique_ptr<Job>& job,
+                                  const inference::ModelInferRequest& request,
+                                  inference::ModelInferResponse& response) const {
+  ABSL_ASSIGN_OR_RETURN(const TextModel* text, TextSideOf(*model));
+  ABSL_ASSIGN_OR_RETURN(TextWork work, DecodeTextInputs(request, text->task()));
+  std::vector<ServedTensor> ports = {TextOutput(*text)};
+  ABSL_ASSIGN_OR_RETURN(std::vector<size_t> selected, SelectOutputs(request, ports));
+  ABSL_RETURN_IF_ERROR(CheckClassification(request, ports, selected));
+  auto encode = [&request, &response, ports = std::move(ports), selected = std::move(selected),
+                 classes = ClassificationFor(*model, true, *job)](
+                    const TextModel&, const TextResults& results) -> absl::Status {
+    const TensorInfo info{
+        DataType::kFloat32,
+        {static_cast<int64_t>(results.rows()), static_cast<int64_t>(results.width)}};
+    JobResult result{{&info, 1}};
+    result.outputs.emplace_back(reinterpret_cast<const char*>(results.values.data()), info.bytes());
+    ABSL_RETURN_IF_ERROR(EncodeOutputs(std::move(result), ports, selected, response));
+    return ApplyClassification(request, ports, selected, classes, response);
+  };
+  texts_.Run(model, std::move(work), std::move(job), std::move(encode));
+  return absl::OkStatus();
 }
 
 void ModelApi::Refuse(std::unique_ptr<Job> job, std::string_view name, std::string_view version,

@@ -9,6 +9,7 @@
 #include "inference/inference.pb.h"
 #include "server/core/repository.h"
 #include "server/core/worker_pool.h"
+#include "server/text/text_call.h"
 #include "server/transport/tensor_limits.h"
 
 namespace octavo {
@@ -21,7 +22,7 @@ struct ModelApiOptions {
 
 class ModelApi {
  public:
-  ModelApi(Repository& repository, WorkerPool& pool, Observers& observers,
+  ModelApi(Repository& repository, WorkerPool& pool, const TextRunner& texts, Observers& observers,
            const ModelApiOptions& options);
 
   // What health checks report. Requests are served either way.
@@ -58,10 +59,15 @@ class ModelApi {
   absl::Status Unload(const inference::RepositoryModelUnloadRequest& request);
 
  private:
+  // Takes the job, unless it fails.
+  absl::Status InferTexts(const std::shared_ptr<const Model>& model, std::unique_ptr<Job>& job,
+                          const inference::ModelInferRequest& request,
+                          inference::ModelInferResponse& response) const;
   absl::Status CheckModelControl(std::string_view repository_name) const;
 
   Repository& repository_;
   WorkerPool& pool_;
+  const TextRunner& texts_;
   const std::shared_ptr<RequestObserver> unknown_model_;
   const ModelApiOptions options_;
   std::atomic<bool> ready_ = false;

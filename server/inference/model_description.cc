@@ -107,8 +107,16 @@ void Describe(const Model& model, inference::ModelConfig& config) {
     if (inference::ModelInput::Format_Parse(served.format, &format)) input.set_format(format);
   }
   for (const ServedTensor& served : model.signature->outputs) {
-    if (served.listed) ConfigurePort(served, batch_axis, *config.add_output());
+    if (!served.listed) continue;
+    inference::ModelOutput& output = *config.add_output();
+    ConfigurePort(served, batch_axis, output);
+    const auto& entries = model.config.tensors.outputs;
+    const auto entry = std::ranges::find(entries, served.port.name, &TensorConfig::name);
+    if (entry != entries.end()) output.set_label_filename(ToValidUtf8(entry->label_file));
   }
+  auto& parameters = *config.mutable_parameters();
+  if (model.config.quantize) parameters["quantize"].set_string_value("true");
+  if (!model.config.pooling.empty()) parameters["pooling"].set_string_value(model.config.pooling);
 }
 
 void Describe(const Model& model, inference::ModelStatistics& statistics) {

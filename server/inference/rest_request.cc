@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "kernels/errors.h"
 #include "kernels/tensor.h"
+#include "server/inference/bytes_tensor.h"
 #include "server/inference/datatype.h"
 #include "server/inference/json_elements.h"
 #include "server/inference/json_reader.h"
@@ -17,19 +18,21 @@ namespace {
 using Input = inference::ModelInferRequest::InferInputTensor;
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
-static_assert(kJsonPadding >= simdjson::SIMDJSON_PADDING);
-
-// No parameter that Octavo reads is other than a bool or an integer, so the rest stay empty.
+// No parameter that Octavo reads is a fraction, a list or an object, so those stay empty.
 absl::Status ReadParameters(JsonValue object, Parameters& parameters) {
   return ReadObject("parameters", object,
                     [&](std::string_view key, JsonValue value) -> absl::Status {
                       inference::InferParameter& parameter = parameters[key];
-                      if (key == "binary_data" || key == "binary_data_output") {
+                      const std::string_view token = JsonToken(value);
+                      if (key == "binary_data" || key == "binary_data_output" || token == "true" ||
+                          token == "false") {
                         ABSL_ASSIGN_OR_RETURN(const bool flag, ReadBool(key, value));
                         parameter.set_bool_param(flag);
-                      } else if (int64_t number = 0; ParseJsonInteger(JsonToken(value), number)) {
+                      } else if (token.starts_with('"')) {
+                        parameter.set_string_param(value.get_wobbly_string().value());
+                      } else if (int64_t number = 0; ParseJsonInteger(token, number)) {
                         parameter.set_int64_param(number);
-                      } else if (uint64_t large = 0; absl::SimpleAtoi(JsonToken(value), &large)) {
+                      } else if (uint64_t large = 0; absl::SimpleAtoi(token, &large)) {
                         parameter.set_uint64_param(large);
                       }
                       return absl::OkStatus();
@@ -41,6 +44,20 @@ absl::Status ReadOutput(JsonValue object, inference::ModelInferRequest& request)
   return ReadObject("an output", object, [&](std::string_view key, JsonValue value) {
     if (key == "name") return ReadString("an output's name", value, *output.mutable_name());
     if (key == "parameters") return ReadParameters(value, *output.mutable_parameters());
+    return absl::OkStatus();
+  });
+}
+
+// Appends the strings of a list that nests no deeper than `depth`, and counts them.
+absl::Status ReadBytesElements(JsonValue list, size_t depth, int64_t& count, std::string& raw) {
+  return ReadList("data", list, [&](JsonValue value) {
+    if (depth > 1 && JsonToken(value) == "[")
+      return ReadBytesElements(value, depth - 1, count, raw);
+    if (!JsonToken(value).starts_with('"')) {
+      return WrongKind(absl::StrCat("element ", count), value, "a string");
+    }
+    AppendBytesElement(value.get_wobbly_string().value(), raw);
+    ++count;
     return absl::OkStatus();
   });
 }
@@ -81,13 +98,12 @@ class InputReader {
     if (!shape) return Invalid("shape is missing");
     input.mutable_shape()->Assign(shape->begin(), shape->end());
     const std::optional<DataType> type = ParseDatatype(input.datatype());
-    if (!type) {
-      return Invalid(
-          "datatype is '", input.datatype(),
-          "' but must be one of BOOL, UINT8 to UINT64, INT8 to INT64, FP16 to FP64 and BF16");
+    if (!type && input.datatype() != kBytesDatatype) {
+      return Invalid("datatype is '", input.datatype(),
+                     "' but must be one of BOOL, BYTES, UINT8 to UINT64, INT8 to INT64, FP16 to "
+                     "FP64 and BF16");
     }
     ABSL_RETURN_IF_ERROR(limits_.Check(input.shape()));
-    TensorInfo info{*type, *std::move(shape)};
 
     // This is refused later, in the same words as over gRPC.
     if (input.parameters().contains("shared_memory_region")) return absl::OkStatus();
@@ -95,22 +111,32 @@ class InputReader {
     if (has_data == (size != input.parameters().end())) {
       return Invalid("needs either data or the parameter binary_data_size");
     }
-    if (!has_data) return TakeBinary(size->second, info, raw);
+    if (!has_data) return TakeBinary(size->second, type, *shape, raw);
     // The data may have come before its type.
     object.reset().value();
+    const JsonValue data = object.find_field("data").value();
+    if (!type) {
+      int64_t count = 0;
+      ABSL_RETURN_IF_ERROR(ReadBytesElements(data, shape->size(), count, raw));
+      if (count == ElementCount(*shape)) return absl::OkStatus();
+      return Invalid("shape ", FormatShape(*shape), " needs ", ElementCount(*shape),
+                     " elements, but data has ", count);
+    }
     ABSL_ASSIGN_OR_RETURN(JsonElements elements,
-                          ReadJsonElements(object.find_field("data").value(),
-                                           {*type, input.datatype(), std::move(info.shape)}));
+                          ReadJsonElements(data, {*type, input.datatype(), std::move(shape)}));
     raw = std::move(elements.bytes);
     return absl::OkStatus();
   }
 
-  absl::Status TakeBinary(const inference::InferParameter& size, const TensorInfo& info,
-                          std::string& raw) {
-    if (!size.has_int64_param()) return Invalid("binary_data_size must be a number of bytes");
-    const size_t bytes = info.bytes();
-    if (std::cmp_not_equal(size.int64_param(), bytes)) {
-      return Invalid(DatatypeName(info.type), FormatShape(info.shape), " needs ", bytes,
+  // BYTES has no `type`, and any size.
+  absl::Status TakeBinary(const inference::InferParameter& size, std::optional<DataType> type,
+                          const Shape& shape, std::string& raw) {
+    if (!size.has_int64_param() || (!type && size.int64_param() < 0)) {
+      return Invalid("binary_data_size must be a number of bytes");
+    }
+    const size_t bytes = type ? TensorInfo{*type, shape}.bytes() : size.int64_param();
+    if (type && std::cmp_not_equal(size.int64_param(), bytes)) {
+      return Invalid(DatatypeName(*type), FormatShape(shape), " needs ", bytes,
                      " bytes, but binary_data_size is ", size.int64_param());
     }
     if (bytes > left_) {
@@ -132,27 +158,8 @@ class InputReader {
   const TensorLimits& limits_;
 };
 
-absl::Status ReadBody(std::string json, MemberVisitor visit) try {
-  const size_t length = json.size();
-  json.append(kJsonPadding, ' ');
-  simdjson::ondemand::parser parser;
-  simdjson::ondemand::document document = parser.iterate(json.data(), length, json.size());
-  JsonObject object;
-  const simdjson::error_code error = document.get_object().get(object);
-  if (error == simdjson::INCORRECT_TYPE) return Invalid("the body is not a JSON object");
-  if (error != simdjson::SUCCESS) throw simdjson::simdjson_error(error);
-  ABSL_RETURN_IF_ERROR(VisitMembers(object, visit));
-  if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
-  return absl::OkStatus();
-} catch (const simdjson::simdjson_error& error) {
-  if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
-  // The parser checks this too, but which of two faults it names depends on the CPU.
-  if (!simdjson::validate_utf8(json)) return Invalid("the body is not UTF-8");
-  return Invalid("the body is not valid JSON: ", error.what());
-}
-
 absl::Status ReadOptionalBody(std::string json, MemberVisitor visit) {
-  return json.empty() ? absl::OkStatus() : ReadBody(std::move(json), visit);
+  return json.empty() ? absl::OkStatus() : ReadJsonBody(std::move(json), visit);
 }
 
 // Only the names of the parameters matter.
@@ -187,7 +194,7 @@ absl::Status DecodeRestRequest(std::string json, std::string binary, const Tenso
   InputReader inputs(std::move(binary), limits);
   const auto read_input = [&](JsonValue value) { return inputs.Read(value, request); };
   const auto read_output = [&](JsonValue value) { return ReadOutput(value, request); };
-  ABSL_RETURN_IF_ERROR(ReadBody(std::move(json), [&](std::string_view key, JsonValue value) {
+  ABSL_RETURN_IF_ERROR(ReadJsonBody(std::move(json), [&](std::string_view key, JsonValue value) {
     if (key == "id") return ReadString(key, value, *request.mutable_id());
     if (key == "parameters") return ReadParameters(value, *request.mutable_parameters());
     if (key == "inputs") return ReadList(key, value, read_input);

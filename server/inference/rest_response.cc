@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "server/core/call_account.h"
 #include "server/core/log.h"
+#include "server/inference/bytes_tensor.h"
 #include "server/inference/datatype.h"
 #include "server/inference/json_elements.h"
 
@@ -29,6 +30,12 @@ bool WantsBinary(const inference::ModelInferRequest& request, int output) {
   return request.outputs().empty() ? all : ReadFlag(request.outputs(output), "binary_data", all);
 }
 
+void AppendJsonStrings(std::string_view raw, int64_t count, std::string& json) {
+  const auto append = [](std::string* out, std::string_view text) { *out += QuoteJson(text); };
+  absl::StrAppend(&json, "[", absl::StrJoin(SplitBytesElements(raw, count).value(), ",", append),
+                  "]");
+}
+
 }  // namespace
 
 bool WantsText(const inference::ModelInferRequest& request) {
@@ -43,8 +50,11 @@ size_t MostJsonBytes(const inference::ModelInferRequest& request,
   size_t bytes = 0;
   for (int i = 0; i < response.outputs_size(); ++i) {
     const auto& output = response.outputs(i);
-    const TensorInfo info{ParseDatatype(output.datatype()).value_or(DataType::kUint8),
-                          Shape(output.shape().begin(), output.shape().end())};
+    // A byte of BYTES takes at most as much text as one of UINT8.
+    const DataType type = ParseDatatype(output.datatype()).value_or(DataType::kUint8);
+    const TensorInfo info{
+        type,
+        {std::ssize(response.raw_output_contents(i)) / static_cast<int64_t>(ElementSize(type))}};
     bytes += kJsonBytesPerOutput + (WantsBinary(request, i) ? 0 : MostTextBytes(info));
   }
   return bytes;
@@ -69,6 +79,9 @@ RestResponse EncodeRestResponse(const inference::ModelInferRequest& request,
     if (WantsBinary(request, i)) {
       absl::StrAppend(&json, R"("parameters":{"binary_data_size":)", raw.size(), "}");
       rest.binary.push_back(std::move(raw));
+    } else if (output.datatype() == kBytesDatatype) {
+      json += R"("data":)";
+      AppendJsonStrings(raw, ElementCount(output.shape()), json);
     } else {
       json += R"("data":)";
       AppendJsonElements(ParseDatatype(output.datatype()).value_or(DataType::kUint8), raw, json);

@@ -138,6 +138,11 @@ class Metrics::Series final : public RequestObserver {
     compilations_ += planning.compilations;
     planning_ticks_ += planning.time.count();
   }
+  void OnText(size_t tokens, bool was_truncated) override {
+    ++texts_;
+    tokens_ += tokens;
+    truncated_texts_ += was_truncated ? 1 : 0;
+  }
 
   void AddTo(Page& page) const {
     page.AddHistogram("octavo_request_duration_seconds", "From a request's arrival to its answer.",
@@ -158,6 +163,14 @@ class Metrics::Series final : public RequestObserver {
                     compilations_);
     page.AddCounter("octavo_planning_seconds_total", "Time spent on misses.", labels_,
                     Seconds(Clock::duration(planning_ticks_)));
+    if (labels_.front().name == "model") {
+      page.AddCounter("octavo_texts_total", "Texts or pairs that a text model answered.", labels_,
+                      texts_);
+      page.AddCounter("octavo_text_tokens_total", "Their tokens, with the special ones.", labels_,
+                      tokens_);
+      page.AddCounter("octavo_texts_truncated_total", "Those that were cut to the model's limit.",
+                      labels_, truncated_texts_);
+    }
     for (size_t code = 0; code < kStatusCodes; ++code) {
       const auto usual = std::ranges::count(kUsualCodes, static_cast<absl::StatusCode>(code));
       if (usual == 0 && answers_[code] == 0) continue;
@@ -179,6 +192,9 @@ class Metrics::Series final : public RequestObserver {
   std::atomic<uint64_t> plan_misses_ = 0;
   std::atomic<uint64_t> compilations_ = 0;
   std::atomic<Clock::rep> planning_ticks_ = 0;
+  std::atomic<uint64_t> texts_ = 0;
+  std::atomic<uint64_t> tokens_ = 0;
+  std::atomic<uint64_t> truncated_texts_ = 0;
   std::array<std::atomic<uint64_t>, kStatusCodes> answers_{};
 };
 

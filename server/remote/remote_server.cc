@@ -145,4 +145,13 @@ absl::StatusOr<std::vector<Output>> RemoteServer::Infer(const RemoteModel& model
   return outputs;
 }
 
+absl::StatusOr<client::Embeddings> RemoteServer::Embed(const std::string& model,
+                                                       std::vector<std::string> texts,
+                                                       const client::EmbedOptions& options) const {
+  const Progress progress("Running");
+  absl::StatusOr<client::Embeddings> reply = client_->Embed(model, std::move(texts), options);
+  ABSL_RETURN_IF_ERROR(Explained(reply.status()));
+  return reply;
+}
+
 }  // namespace octavo

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "graph/graph.h"
+#include "octavo/text.h"
 #include "server/tools/outputs.h"
 
 namespace octavo {
@@ -56,6 +57,8 @@ class RemoteServer {
   absl::StatusOr<std::vector<Output>> Infer(const RemoteModel& model,
                                             std::span<const Tensor> inputs,
                                             std::vector<std::string> names = {}) const;
+  absl::StatusOr<client::Embeddings> Embed(const std::string& model, std::vector<std::string> texts,
+                                           const client::EmbedOptions& options) const;
 
  private:
   absl::Status Explained(const absl::Status& status) const;

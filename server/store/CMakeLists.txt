@@ -1,3 +1,3 @@
-octavo_library(octavo_server_store octavo_server_core octavo_graph_onnx octavo_protos)
+octavo_library(octavo_server_store octavo_server_text octavo_graph_onnx octavo_protos)
 octavo_use_precompiled(octavo_server_store protobuf)
 target_link_libraries(octavo_server_store PRIVATE absl::crc32c)

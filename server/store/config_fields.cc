@@ -32,8 +32,6 @@ constexpr auto kIgnoredFields = std::to_array<std::string_view>({
     "model_operations",
     "model_warmup",
     "optimization",
-    "output.label_filename",
-    "parameters",
     "response_cache",
     "sequence_batching.direct",
     "sequence_batching.max_sequence_idle_microseconds",

@@ -13,7 +13,9 @@
 #include "server/core/log.h"
 #include "server/core/text_file.h"
 #include "server/store/files.h"
+#include "server/store/hub_folder.h"
 #include "server/store/model_folder.h"
+#include "server/store/side_files.h"
 #include "server/store/triton_config.h"
 #include "server/store/watched_files.h"
 
@@ -55,9 +57,12 @@ class FolderStore final : public ModelStore {
   absl::StatusOr<std::vector<std::string>> ListModels() override {
     ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, ListTop());
     const absl::MutexLock lock(mutex_);
-    root_is_model_ = !one_file_ && !options_.model_name.empty() &&
-                     ToValidUtf8(options_.model_name) == options_.model_name && IsOneModel(paths);
-    if (root_is_model_) return std::vector{options_.model_name};
+    if (const std::optional<fs::path> folder = options_.TextFolder()) return ListOnly(*folder);
+    if (!one_file_ && !options_.model_name.empty() &&
+        ToValidUtf8(options_.model_name) == options_.model_name && IsOneModel(paths)) {
+      return ListOnly(options_.root);
+    }
+    folders_.clear();
     // What cannot be examined is taken to be still there.
     const auto is_onnx = [](const fs::path& path) {
       return path.extension() == ".onnx" && (IsFile(path) || !CheckVisible(path).ok());
@@ -72,8 +77,7 @@ class FolderStore final : public ModelStore {
     for (const fs::path& path : paths) {
       const bool lone =
           one_file_ || is_onnx(path) || (only_other_formats && !CheckModelFormat(path).ok());
-      const std::string name =
-          lone ? NameOfLoneFile(path, is_sole_model) : path.filename().string();
+      const std::string name = lone ? NameOfLoneFile(path, is_sole_model) : NameFolder(path, names);
       // Neither a request nor a metric label can hold a name that is not UTF-8.
       if (ToValidUtf8(name) != name) {
         if (one_file_) return Invalid("the model's name is not UTF-8; set --model-name");
@@ -91,9 +95,9 @@ class FolderStore final : public ModelStore {
     const absl::MutexLock lock(mutex_);
     const fs::path path = FolderOf(model) / kConfigFile;
     ABSL_RETURN_IF_ERROR(CheckVisible(path));
-    if (!IsFile(path)) return ModelConfig();
+    if (!IsFile(path)) return options_.defaults;
     ABSL_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path));
-    absl::StatusOr<ModelConfig> config = ParseTritonConfig(text, model);
+    absl::StatusOr<ModelConfig> config = ParseTritonConfig(text, model, options_.defaults);
     ABSL_RETURN_IF_ERROR(WithContext(config.status(), kConfigFile));
     return config;
   }
@@ -113,7 +117,8 @@ class FolderStore final : public ModelStore {
       FilesRead& read = files_read[version];
       if (read.files.NoticeChanges() || read.generation == 0) read.generation = ++generations_;
       std::string fingerprint =
-          absl::StrCat(read.generation, "/", file->string(), "/", StateOf(*file).fingerprint);
+          absl::StrCat(read.generation, "/", config.quantize, "/", config.pooling, "/",
+                       file->string(), "/", StateOf(*file).fingerprint);
       // A lone file shares its folder with unrelated ones.
       if (!IsLoneFile(model, *file)) AppendFolderState(file->parent_path(), 0, fingerprint);
       versions[version] = std::move(fingerprint);
@@ -151,6 +156,11 @@ class FolderStore final : public ModelStore {
       if (input.optional) options.optional_inputs.insert(input.name);
     }
     absl::StatusOr<ImportedModel> imported = ImportOnnxModel(file, options);
+    StoredModel stored;
+    if (imported.ok()) {
+      stored = {std::move(imported->graph), std::move(imported->defaults)};
+      ReadSideFiles(model, file, config, options.before_reading, stored);
+    }
     {
       const absl::MutexLock lock(mutex_);
       files_read_[model][version].files.Replace(std::move(read));
@@ -158,10 +168,55 @@ class FolderStore final : public ModelStore {
     // The importer would repeat this for each tensor.
     ABSL_RETURN_IF_ERROR(refusal);
     ABSL_RETURN_IF_ERROR(imported.status());
-    return StoredModel{std::move(imported->graph), std::move(imported->defaults)};
+    // These may pass, and so are worth another try.
+    const absl::Status& text = stored.text.status();
+    if (absl::IsResourceExhausted(text) || absl::IsUnavailable(text)) return text;
+    return stored;
   }
 
  private:
+  absl::StatusOr<std::vector<std::string>> ListOnly(const fs::path& folder)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    ABSL_ASSIGN_OR_RETURN(const std::string name, options_.model_name.empty()
+                                                      ? NameOfHubFolder(folder)
+                                                      : options_.model_name);
+    if (ToValidUtf8(name) != name)
+      return Invalid("the model's name is not UTF-8; set --model-name");
+    folders_ = {{name, folder}};
+    lone_files_.clear();
+    return std::vector{name};
+  }
+
+  // A model in the hub's cache has the hub's name, unless another has taken that.
+  std::string NameFolder(const fs::path& path, const std::set<std::string>& taken)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const std::optional<fs::path> snapshot = CurrentSnapshot(path);
+    if (!snapshot) return path.filename();
+    std::string name = NameOfHubFolder(*snapshot).value_or(path.filename());
+    if (taken.contains(name) || IsFolder(options_.root / name)) name = path.filename();
+    folders_[name] = *snapshot;
+    return name;
+  }
+
+  void ReadSideFiles(const std::string& model, const fs::path& file, const ModelConfig& config,
+                     BeforeReading before_reading, StoredModel& stored) {
+    absl::ReleasableMutexLock lock(mutex_);
+    const fs::path folder = FolderOf(model);
+    const bool is_lone = IsLoneFile(model, file);
+    lock.Release();
+    std::error_code error;
+    const fs::path whole = is_lone ? fs::absolute(file, error) : file;
+    fs::path top = is_lone ? whole.parent_path() : folder;
+    if (is_lone && one_file_ && top.filename() == "onnx") top = top.parent_path();
+    stored.text = ReadTextSide(TokenizerFolders(whole, top), stored.graph, config, before_reading);
+    for (const TensorConfig& output : config.tensors.outputs) {
+      if (output.label_file.empty()) continue;
+      ClassLabels& labels = stored.labels[output.name];
+      labels = ReadLabelFile(folder, output.label_file, before_reading);
+      if (!labels.ok()) labels = WithContext(labels.status(), "config.pbtxt: label_filename");
+    }
+  }
+
   absl::StatusOr<fs::path> FindFile(const std::string& model, int64_t version,
                                     const ModelConfig& config) {
     const absl::MutexLock lock(mutex_);
@@ -177,7 +232,8 @@ class FolderStore final : public ModelStore {
   }
 
   fs::path FolderOf(const std::string& model) const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return root_is_model_ ? options_.root : options_.root / model;
+    const auto found = folders_.find(model);
+    return found == folders_.end() ? options_.root / model : found->second;
   }
 
   absl::Status CheckModelBytes(uint64_t bytes) const {
@@ -232,7 +288,8 @@ class FolderStore final : public ModelStore {
   const bool one_file_;
   const std::chrono::system_clock::time_point started_ = std::chrono::system_clock::now();
   absl::Mutex mutex_;
-  bool root_is_model_ ABSL_GUARDED_BY(mutex_) = false;
+  // Of the models that are not at ROOT/<model>.
+  std::map<std::string, fs::path> folders_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, fs::path> lone_files_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, std::map<int64_t, FilesRead>> files_read_ ABSL_GUARDED_BY(mutex_);
   uint64_t generations_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -242,6 +299,20 @@ class FolderStore final : public ModelStore {
 
 bool FolderOptions::IsOneFile() const {
   return IsFile(root) || (root.extension() == ".onnx" && !IsFolder(root));
+}
+
+std::optional<fs::path> FolderOptions::TextFolder() const {
+  if (std::optional<fs::path> snapshot = CurrentSnapshot(root)) return snapshot;
+  if (!IsHubFolder(root)) return std::nullopt;
+  const auto is_other_model = [&](const std::string& name) {
+    if (name == "onnx" || !IsFolder(root / name)) return name.ends_with(".onnx");
+    return std::ranges::any_of(
+        FindModelFiles(root / name, defaults.file_name).value_or(ModelFiles()),
+        [](const auto& version) { return version.second.ok(); });
+  };
+  const auto names = ListFolder(root).value_or(std::vector<std::string>());
+  return names_model || std::ranges::none_of(names, is_other_model) ? std::optional(root)
+                                                                    : std::nullopt;
 }
 
 std::unique_ptr<ModelStore> NewFolderStore(FolderOptions options) {

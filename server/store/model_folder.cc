@@ -14,6 +14,7 @@
 #include "kernels/errors.h"
 #include "server/core/model_store.h"
 #include "server/store/files.h"
+#include "server/store/hub_folder.h"
 
 namespace octavo {
 namespace {
@@ -137,10 +138,20 @@ absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& folder, const std::str
     fs::path file = folder / name / file_name;
     // Triton keeps a model that has external data in a folder named like the file.
     if (IsFolder(file)) file /= "model.onnx";
+    if (!IsFile(file) && (IsHubFolder(folder / name) || IsHubFolder(folder))) {
+      file = FindHubFile(folder / name, file_name).value_or(file);
+    }
     if (IsFile(file) || !CheckVisible(file).ok()) {
       files[*version] = std::move(file);
     } else {
       without_file.push_back(*version);
+    }
+  }
+  if (files.empty() && IsHubFolder(folder)) {
+    if (const auto file = FindHubFile(folder, file_name)) return ModelFiles{{1, *file}};
+    const bool has_default = bare_files.size() == 1 && file_name == ModelConfig().file_name;
+    if (without_file.empty() && !has_default) {
+      return ModelFiles{{kNoVersion, ExplainMissingHubFile(folder, file_name)}};
     }
   }
   // KServe downloads a model as one file, with no version folder.
@@ -150,6 +161,8 @@ absl::StatusOr<ModelFiles> FindModelFiles(const fs::path& folder, const std::str
   for (const int64_t version : without_file) {
     const fs::path place = absl::StrCat(version);
     absl::Status problem = ListFolder(folder / place).status();
+    if (IsHubFolder(folder / place))
+      problem.Update(ExplainMissingHubFile(folder / place, file_name));
     if (problem.ok()) problem = CheckForStrayModels(folder, place, place / file_name);
     // Beside versions that serve, one with no sign of a model is still being copied.
     if (!serves) problem.Update(MissingModelFile(place / file_name));

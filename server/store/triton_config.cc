@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "inference/model_config.pb.h"
 #include "kernels/errors.h"
@@ -100,6 +101,7 @@ absl::Status ReadTensorLists(const inference::ModelConfig& parsed, TensorLists& 
   }
   for (const inference::ModelOutput& output : parsed.output()) {
     ABSL_ASSIGN_OR_RETURN(lists.outputs.emplace_back(), ReadTensorConfig("output", output));
+    lists.outputs.back().label_file = output.label_filename();
   }
   lists.batch_axis = parsed.max_batch_size() > 0 && parsed.input_size() + parsed.output_size() > 0;
   return absl::OkStatus();
@@ -128,9 +130,32 @@ absl::Status ReadBatching(const inference::ModelConfig& parsed, ModelConfig& con
   return absl::OkStatus();
 }
 
+// Other keys are for Triton's backends.
+absl::Status ReadModelParameters(const inference::ModelConfig& parsed, ModelConfig& config) {
+  for (const auto& [key, parameter] : parsed.parameters()) {
+    const std::string value = absl::AsciiStrToLower(parameter.string_value());
+    const std::string subject =
+        absl::StrCat("parameters: ", key, " is '", parameter.string_value());
+    if (key == "quantize") {
+      if (!absl::SimpleAtob(value, &config.quantize)) {
+        return Invalid(subject, "' but must be true or false");
+      }
+    } else if (key == "pooling") {
+      if (value != "mean" && value != "cls" && value != "last") {
+        return Invalid(subject, "' but must be mean, cls or last");
+      }
+      config.pooling = value;
+    } else {
+      config.ignored.emplace("parameters");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text, std::string_view model) {
+absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text, std::string_view model,
+                                              const ModelConfig& defaults) {
   ABSL_ASSIGN_OR_RETURN(ConfigFields fields, SortConfigFields(text));
   TextErrors errors;
   google::protobuf::TextFormat::Parser parser;
@@ -141,7 +166,9 @@ absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text, std::string
   }
   ABSL_RETURN_IF_ERROR(errors.status);
 
-  ModelConfig config{.ignored = std::move(fields.ignored), .unknown = std::move(fields.unknown)};
+  ModelConfig config = defaults;
+  config.ignored = std::move(fields.ignored);
+  config.unknown = std::move(fields.unknown);
   if (!parsed.name().empty() && parsed.name() != model) config.ignored.emplace("name");
   // First, since an ensemble also has a platform of its own.
   ABSL_RETURN_IF_ERROR(
@@ -153,6 +180,7 @@ absl::StatusOr<ModelConfig> ParseTritonConfig(std::string_view text, std::string
   ABSL_RETURN_IF_ERROR(ReadVersionPolicy(parsed.version_policy(), config));
   ABSL_RETURN_IF_ERROR(ReadBatching(parsed, config));
   ABSL_RETURN_IF_ERROR(ReadTensorLists(parsed, config.tensors));
+  ABSL_RETURN_IF_ERROR(ReadModelParameters(parsed, config));
   const std::string& file_name = parsed.default_model_filename();
   if (file_name.find('/') != std::string::npos || file_name == "." || file_name == "..") {
     return Invalid("default_model_filename '", file_name, "' must be a name, not a path");

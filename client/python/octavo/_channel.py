@@ -91,7 +91,8 @@ def _headers(token: str | None) -> tuple[tuple[str, str], ...]:
 
 def is_worth_repeating(call: Call[Any], error: Error) -> bool:
     """gRPC retries no call whose reply has begun, and these replies are long enough to be cut."""
-    return error.code == grpc.StatusCode.UNAVAILABLE and call.method in ("ModelInfer", "Run")
+    long = ("ModelInfer", "Run", "Embed", "Rerank", "Classify")
+    return error.code == grpc.StatusCode.UNAVAILABLE and call.method in long
 
 
 class BaseClient:

@@ -6,7 +6,7 @@ from typing import Any
 import grpc
 from numpy.typing import ArrayLike
 
-from octavo import _models
+from octavo import _models, _text
 from octavo._channel import (
     DEFAULT_ADDRESS,
     NOT_READY,
@@ -21,6 +21,7 @@ from octavo._operators import Operator, RawOps
 from octavo._program import Program, ProgramCalls, operator_call
 from octavo._protos import Call, T
 from octavo._tensors import Array
+from octavo._text import Embeddings, LabelScore, RankedText, TextResults
 
 
 class Client(BaseClient):
@@ -68,6 +69,65 @@ class Client(BaseClient):
     ) -> dict[str, Array]:
         """Runs a model's latest version, or `version`. Gives all its outputs, or those named."""
         return self._send(_models.infer(model, inputs, version, outputs), timeout)
+
+    def embed(
+        self,
+        model: str,
+        texts: str | Iterable[str],
+        *,
+        version: int | str = "",
+        truncate: bool = True,
+        prompt_name: str | None = None,
+        dimensions: int | None = None,
+        normalize: bool = True,
+        timeout: float | None = None,
+    ) -> Embeddings:
+        """An array with a row for each of up to 2,048 texts, or one vector for a lone string."""
+        call = _text.embed(
+            model,
+            texts,
+            version,
+            truncate=truncate,
+            prompt_name=prompt_name,
+            dimensions=dimensions,
+            normalize=normalize,
+        )
+        return self._send(call, timeout)
+
+    def rerank(
+        self,
+        model: str,
+        query: str,
+        texts: Iterable[str],
+        *,
+        version: int | str = "",
+        truncate: bool = True,
+        top_n: int | None = None,
+        raw_scores: bool = False,
+        timeout: float | None = None,
+    ) -> TextResults[RankedText]:
+        """The index and score of each text, or of the `top_n` that best answer the query."""
+        call = _text.rerank(
+            model, query, texts, version, truncate=truncate, top_n=top_n, raw_scores=raw_scores
+        )
+        return self._send(call, timeout)
+
+    def classify(
+        self,
+        model: str,
+        texts: Iterable[str],
+        *,
+        version: int | str = "",
+        truncate: bool = True,
+        text_pairs: Iterable[str] = (),
+        raw_scores: bool = False,
+        timeout: float | None = None,
+    ) -> TextResults[list[LabelScore]]:
+        """For each text, all of the model's labels with their scores, best first."""
+        call = _text.classify(
+            model, texts, text_pairs, version, truncate=truncate, raw_scores=raw_scores
+        )
+        return self._send(call, timeout)
 
     def is_ready(
         self, model: str | None = None, *, version: int | str = "", timeout: float | None = None

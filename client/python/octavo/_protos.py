@@ -24,6 +24,7 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(
 
 INFERENCE = "inference.GRPCInferenceService"
 OPERATORS = "octavo.v1.OperatorService"
+TEXT = "octavo.v1.TextService"
 
 
 @cache

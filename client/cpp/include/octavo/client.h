@@ -19,6 +19,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "octavo/tensor.h"
+#include "octavo/text.h"
 #include "octavo/v1/operator_service.pb.h"
 
 namespace octavo::client {
@@ -127,6 +128,21 @@ class Client {
                                 const InferOptions& options = {}) const;
   void Infer(std::string_view model, Tensors inputs, const InferOptions& options,
              Callback<Tensors> done) const;
+
+  // The text API. Each call takes up to 2,048 texts.
+  absl::StatusOr<Embeddings> Embed(std::string_view model, std::vector<std::string> texts,
+                                   const EmbedOptions& options = {}) const;
+  void Embed(std::string_view model, std::vector<std::string> texts, const EmbedOptions& options,
+             Callback<Embeddings> done) const;
+  absl::StatusOr<Ranking> Rerank(std::string_view model, std::string_view query,
+                                 std::vector<std::string> texts,
+                                 const RerankOptions& options = {}) const;
+  void Rerank(std::string_view model, std::string_view query, std::vector<std::string> texts,
+              const RerankOptions& options, Callback<Ranking> done) const;
+  absl::StatusOr<Classifications> Classify(std::string_view model, std::vector<std::string> texts,
+                                           const ClassifyOptions& options = {}) const;
+  void Classify(std::string_view model, std::vector<std::string> texts,
+                const ClassifyOptions& options, Callback<Classifications> done) const;
 
   // Computes one operation, and gives all of its outputs.
   absl::StatusOr<std::vector<Tensor>> Run(v1::Operation operation,
