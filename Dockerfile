@@ -23,10 +23,12 @@ RUN sed '/^  # Tests/,$d' environment.yml >/tmp/build.yml \
 
 COPY . ./
 ARG CCACHE_DIR=/var/cache/ccache
+ARG CARGO_TARGET_DIR=/var/cache/cargo
 ARG JOBS
-RUN --mount=type=cache,target=/var/cache/ccache \
-    cmake --preset release -DOCTAVO_BUILD_TESTS=OFF \
-    && cmake --build build --parallel "${JOBS:-$(nproc)}" --target octavo \
+RUN --mount=type=cache,target=/var/cache/ccache --mount=type=cache,target=/var/cache/cargo \
+    export CARGO_BUILD_JOBS="${JOBS:-$(nproc)}" \
+    && cmake --preset release -DOCTAVO_BUILD_TESTS=OFF \
+    && cmake --build build --parallel "$CARGO_BUILD_JOBS" --target octavo \
     && python tools/bundle.py build/octavo /opt/octavo
 
 FROM ${BASE_IMAGE}

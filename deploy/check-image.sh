@@ -91,6 +91,21 @@ check_serving() {
   if "${health_check[@]}" &>/dev/null; then fail "the health check passes with no server"; fi
 }
 
+check_text() {
+  local runner
+  step "Serving a text model"
+  "$root/run" exec python "$root/tests/e2e/text_folders.py" "$work/models/tiny"
+  chmod -R a+rX "$work/models"
+  "${inside[@]}" "${loopback[@]/#/--env=}" --volume="$work/models:/models:ro" "$container" \
+    sh -c 'echo $$ && exec octavo serve /models/tiny --quantize' >"$work/text-banner" &
+  runner=$!
+  await_banner "$runner" "$work/text-banner"
+  expect "the number of tokens" "$("${inside[@]}" "$container" octavo embed tiny "a cat" --json \
+    --address "127.0.0.1:$(port_of gRPC "$work/text-banner")" | grep -oP '"tokens":\K\d+')" 4
+  kill "$(head -1 "$work/text-banner")"
+  wait "$runner" || fail "the server exited with $? on SIGTERM"
+}
+
 build_image "$@"
 container=$("${buildah[@]}" from --pull-never localhost/octavo)
 files=$("${buildah[@]}" mount "$container")
@@ -101,4 +116,5 @@ while read -r folder; do
 done < <(find "$files" -type d -perm -o+w -printf '%P\n')
 check_contents
 check_serving
+check_text
 step "The image passes"

@@ -24,6 +24,8 @@ services:
     environment:
       # Empty counts as unset, which serves the embedded model.
       OCTAVO_MODEL_REPOSITORY: ${OCTAVO_MODELS:+/models}
+      OCTAVO_QUANTIZE: ${OCTAVO_QUANTIZE:-}
+      OCTAVO_POOLING: ${OCTAVO_POOLING:-}
       # HAProxy stops sending calls within a second of SIGTERM.
       OCTAVO_DRAIN_DELAY: 3s
     volumes:

@@ -14,18 +14,31 @@ FOLDER = Path(__file__).resolve().parent
 ROOT = FOLDER.parent
 EXAMPLES = ("classify_photo", "search_sentences")
 
-sys.path += [str(ROOT / "bench/suite"), str(ROOT / "bench/real_models")]
+sys.path += [str(ROOT / "bench" / each) for each in ("suite", "real_models")]
 import installs  # noqa: E402
+import small_embedder  # noqa: E402
 from catalog import REPOSITORY  # noqa: E402
+
+
+def make_repository(models: list[str]) -> Path:
+    repository = small_embedder.FOLDER.parent
+    repository.mkdir(parents=True, exist_ok=True)
+    for name in models:
+        if name == small_embedder.FOLDER.name:
+            small_embedder.fetch()
+            continue
+        installs.make_models([name])
+        if not (repository / name).is_symlink():
+            (repository / name).symlink_to(REPOSITORY / name)
+    return repository
 
 
 def main(name: str = "", *arguments: str) -> None:
     command: list[str | Path]
     models = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments))
     if name == "serve" and models:
-        installs.make_models(models)
         flags = arguments[len(models) :]
-        command = [ROOT / "run", "serve", "--model-repository", REPOSITORY, *flags]
+        command = [ROOT / "run", "serve", "--model-repository", make_repository(models), *flags]
     elif name in EXAMPLES:
         environment = installs.environment("examples", FOLDER / "requirements.txt")
         command = [environment / "bin/python", FOLDER / f"{name}.py", *arguments]

@@ -16,7 +16,7 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 PREFIX = Path(sys.prefix).resolve()
 # Libraries whose code may be inside the binary, where the loader does not list it.
-COMPILED_IN = ("cli11", "libboost-headers", "libhwy", "libonnx", "nlohmann_json")
+COMPILED_IN = ("cli11", "libboost-headers", "libhwy", "libonnx", "nlohmann_json", "rust")
 GLIBC = re.compile(r"(ld-linux-x86-64|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so\.\d+")
 # OpenSSL reads settings and loads modules from the prefix in which it was installed. On another
 # machine anyone might own that path, so the copies name one that belongs to root.
@@ -84,6 +84,21 @@ def copy_licenses(libraries: list[Path], folder: Path) -> None:
     (folder / "INDEX").write_text(index)
 
 
+def copy_crate_licenses(folder: Path) -> None:
+    """Of the tokenizer's crates, with those that only its build uses."""
+    command = ["cargo", "metadata", "--locked", "--format-version=1"]
+    command += ["--filter-platform=x86_64-unknown-linux-gnu"]
+    metadata = json.loads(subprocess.check_output(command, cwd=ROOT / "server/text/tokenizer_ffi"))
+    with (folder / "INDEX").open("a") as index:
+        for crate in (each for each in metadata["packages"] if each["source"]):
+            index.write(f"crates/{crate['name']} {crate['version']}: {crate['license']}\n")
+            target = folder / "crates" / f"{crate['name']}-{crate['version']}"
+            target.mkdir(parents=True)
+            for file in Path(crate["manifest_path"]).parent.iterdir():
+                if file.is_file() and re.match("LICEN[CS]E|COPYING|NOTICE", file.name, re.I):
+                    shutil.copy(file, target)
+
+
 def bundle(binary: Path, folder: Path) -> None:
     libraries = needed_libraries(binary)
     folder.mkdir(parents=True)
@@ -93,6 +108,7 @@ def bundle(binary: Path, folder: Path) -> None:
     copy_code(binary, server)
     set_library_path(server, "$ORIGIN/../lib")
     copy_licenses(list(libraries.values()), folder / "share/octavo/licenses")
+    copy_crate_licenses(folder / "share/octavo/licenses")
     shutil.copy(ROOT / "server/embedded/request.json", folder / "share/octavo")
     # Whatever the builder's umask, any user may run it and only its owner may change it.
     subprocess.run(["chmod", "-R", "u=rwX,go=rX", folder], check=True)

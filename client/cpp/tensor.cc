@@ -10,8 +10,9 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "Tensor copies elements as they are");
 
 // In the order of DataType.
-constexpr std::string_view kTypeNames[] = {"BOOL",   "INT8",   "INT16",  "INT32", "INT64", "UINT8",
-                                           "UINT16", "UINT32", "UINT64", "FP16",  "FP32",  "FP64"};
+constexpr std::string_view kTypeNames[] = {"BOOL",  "INT8",   "INT16",  "INT32",  "INT64",
+                                           "UINT8", "UINT16", "UINT32", "UINT64", "FP16",
+                                           "FP32",  "FP64",   "BF16"};
 
 }  // namespace
 

@@ -12,21 +12,22 @@ type DataType string
 
 // The element types. Operators take only Float32 and the integers up to Int32.
 const (
-	Bool    DataType = "BOOL"
-	Int8    DataType = "INT8"
-	Int16   DataType = "INT16"
-	Int32   DataType = "INT32"
-	Int64   DataType = "INT64"
-	Uint8   DataType = "UINT8"
-	Uint16  DataType = "UINT16"
-	Uint32  DataType = "UINT32"
-	Uint64  DataType = "UINT64"
-	Float16 DataType = "FP16"
-	Float32 DataType = "FP32"
-	Float64 DataType = "FP64"
+	Bool     DataType = "BOOL"
+	Int8     DataType = "INT8"
+	Int16    DataType = "INT16"
+	Int32    DataType = "INT32"
+	Int64    DataType = "INT64"
+	Uint8    DataType = "UINT8"
+	Uint16   DataType = "UINT16"
+	Uint32   DataType = "UINT32"
+	Uint64   DataType = "UINT64"
+	Float16  DataType = "FP16"
+	Float32  DataType = "FP32"
+	Float64  DataType = "FP64"
+	Bfloat16 DataType = "BF16"
 )
 
-// Element is a Go type that a tensor can hold. Float16 has none, and travels as Tensor.Data.
+// Element is a Go type that a tensor can hold. Float16 and Bfloat16 have none, and travel as Tensor.Data.
 type Element interface {
 	bool | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64
 }

@@ -10,7 +10,8 @@ from pathlib import Path
 import catalog
 import numpy as np
 import octavo
-from harness import BINARY, PATIENCE_S
+import small_embedder
+from harness import BINARY, PATIENCE_S, ROOT
 from numpy.typing import NDArray
 
 # Behind a balancer each Prepare reaches one replica. This is twice the slots in haproxy.cfg.
@@ -30,6 +31,8 @@ class Workload:
     model: Path | None = None
     shapes: Sequence[str] = ()
     layer: Callable[[], Layer] | None = None
+    # A file of texts, which ghz has embedded one at a time, in rotation.
+    texts: Path | None = None
 
     def config(self, pattern: str) -> Path:
         return Path(__file__).parent / self.configs / f"{pattern}.toml"
@@ -40,6 +43,10 @@ class Workload:
         path = folder / f"{self.name}.json"
         if self.layer:
             path.write_text(_prepared_request(address, *self.layer()))
+        elif self.texts:
+            # They name no model, and so suit any server that has one for embeddings.
+            lines = self.texts.read_text(encoding="utf-8").splitlines()
+            path.write_text(json.dumps([{"texts": [line]} for line in lines]))
         else:
             command = [str(BINARY), "request", "--address", address, "--output", str(path)]
             command += [f"--shape={shape}" for shape in self.shapes]
@@ -94,6 +101,9 @@ def own_model(folder: Path, shapes: Sequence[str]) -> Workload:
 WORKLOADS = {
     "digits": Workload("digits", "digits", 10),
     "resnet50": own_model(catalog.REPOSITORY / "resnet50", ["input=1,3,224,224"]),
+    "embed": Workload(
+        "embed", "embed", 100, small_embedder.FOLDER, texts=ROOT / "examples/sentences.txt"
+    ),
     "matmul": Workload("matmul", "matmul", 20, layer=matmul),
     "conv": Workload("conv", "conv", 50, layer=conv),
 }

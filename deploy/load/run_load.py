@@ -17,6 +17,7 @@ import ghz  # noqa: E402
 import installs  # noqa: E402
 import load_report  # noqa: E402
 import octavo  # noqa: E402
+import small_embedder  # noqa: E402
 from harness import ROOT, Server  # noqa: E402
 from load_runs import Driver, Row  # noqa: E402
 from load_workloads import WORKLOADS, Workload, own_model  # noqa: E402
@@ -71,6 +72,8 @@ def parse_arguments() -> argparse.Namespace:
 
 @contextmanager
 def serving(workload: Workload, cpus: list[int]) -> Iterator[Server]:
+    if workload.model == small_embedder.FOLDER:
+        small_embedder.fetch()
     with tempfile.TemporaryDirectory() as folder:
         if workload.model:
             Path(folder, workload.name).symlink_to(workload.model)

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <memory>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/cli/command_line.h"
@@ -95,14 +96,20 @@ CommandAction DefineEmbed(CLI::App& command) {
   command.add_option("model", embed->model, "A name that `octavo models` lists")
       ->type_name("NAME")
       ->required();
-  // CLI11 would split an argument in brackets into a list.
-  CLI::Option* texts = command.add_option("texts", "Without any, each line of standard input")
-                           ->type_name("TEXT")
-                           ->expected(0, CLI::detail::expected_max_vector_size)
-                           ->allow_extra_args(false);
-  command.add_option("--file", embed->file, "Has one text a line, in UTF-8")
-      ->type_name("FILE")
-      ->excludes(texts);
+  command.add_option("--file", embed->file, "Has one text a line, in UTF-8")->type_name("FILE");
+  // As an option of CLI11's, a text in brackets would be split into a list.
+  command.allow_extras()->usage("Usage: octavo embed [OPTIONS] model [TEXT...]");
+  command.callback([&command, embed] {
+    bool has_seen_mark = false;
+    for (const std::string& text : command.remaining()) {
+      if (text == "--" && !std::exchange(has_seen_mark, true)) continue;
+      if (!has_seen_mark && text.starts_with('-') && text.find(' ') == std::string::npos) {
+        throw CLI::ValidationError(text, "there is no such flag");
+      }
+      if (!embed->file.empty()) throw CLI::ValidationError("--file", "it excludes TEXT");
+      embed->texts.push_back(text);
+    }
+  });
   command.add_option("--model-version", options.version, "By default the latest")->type_name("N");
   command.add_option("--prompt-name", options.prompt_name, "One of the model's prompts")
       ->type_name("NAME");
@@ -116,12 +123,10 @@ CommandAction DefineEmbed(CLI::App& command) {
       ->excludes(json);
   AddConnection(command, embed->remote);
   command.footer(
-      "Prints a JSON list for each text.\n\nExample: octavo embed all-MiniLM-L6-v2 --file "
+      "Without TEXT or --file, reads the lines of standard input. Prints a JSON list for each "
+      "text.\n\nExample: octavo embed all-MiniLM-L6-v2 --file "
       "sentences.txt --output vectors.npy");
-  return [embed, texts] {
-    embed->texts = texts->results();
-    return Embed(*embed, std::cout, std::cerr);
-  };
+  return [embed] { return Embed(*embed, std::cout, std::cerr); };
 }
 
 CommandAction DefineRequest(CLI::App& command) {

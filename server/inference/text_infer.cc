@@ -81,6 +81,7 @@ absl::StatusOr<TextWork> DecodeTextInputs(const inference::ModelInferRequest& re
     lists[name] = *std::move(list);
   }
   if (!lists.contains("text")) return Invalid("input 'text' is missing");
+  if (task == TextTask::kRerank && lists.size() == 1) return Invalid("input 'query' is missing");
   if (lists.size() > (task == TextTask::kEmbed ? 1 : 2)) {
     return Invalid(task == TextTask::kEmbed ? "a model that embeds takes only input 'text'"
                                             : "inputs 'query' and 'text_pair' exclude each other");

@@ -45,7 +45,7 @@ absl::StatusOr<client::ClientOptions> ReadOptions(const RemoteOptions& options) 
   return result;
 }
 
-// The SDK and the engine have the same twelve types.
+// The SDK and the engine have the same types.
 DataType FromSdk(client::DataType type) { return *ParseDatatype(client::DataTypeName(type)); }
 
 std::vector<Port> FromSdk(const std::vector<client::TensorMetadata>& tensors) {

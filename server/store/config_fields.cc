@@ -79,6 +79,7 @@ class FieldSorter {
     } else if (outer.type != nullptr) {
       fields_.unknown.insert(scope.path);
     }
+    const size_t start = fields_.rest.size();
     Take(scope);
     if (!TakeIf(":", scope)) {
       if (!At("[") && !At("{") && !At("<")) return Expected("':' after '" + name + "'");
@@ -86,7 +87,18 @@ class FieldSorter {
     }
     ABSL_RETURN_IF_ERROR(TakeIf("[", scope) ? ReadListItems(scope) : ReadValue(scope));
     if (!TakeIf(",", scope)) TakeIf(";", scope);
+    if (scope.path == "parameters") DropForeignParameters(start);
     return absl::OkStatus();
+  }
+
+  // Those for Triton's backends are ignored, and so their values must not be checked.
+  void DropForeignParameters(size_t start) {
+    const std::string text = fields_.rest.substr(start);
+    for (const char* key : {"'quantize'", "\"quantize\"", "'pooling'", "\"pooling\""}) {
+      if (text.find(key) != std::string::npos) return;
+    }
+    fields_.rest.replace(start, text.size(), std::ranges::count(text, '\n'), '\n');
+    fields_.ignored.insert("parameters");
   }
 
   absl::Status ReadListItems(const Scope& scope) {

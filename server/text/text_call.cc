@@ -41,7 +41,9 @@ absl::Status CheckTexts(const TextWork& work) {
     return Invalid("there are ", work.text_pairs.size(), " text pairs for ", work.texts.size(),
                    " texts");
   }
-  if (work.query) ABSL_RETURN_IF_ERROR(WithContext(CheckText(*work.query), "query"));
+  if (work.query) {
+    ABSL_RETURN_IF_ERROR(WithContext(CheckText(*work.query), "query"));
+  }
   for (size_t i = 0; i < work.texts.size(); ++i) {
     ABSL_RETURN_IF_ERROR(AtIndex(CheckText(work.texts[i]), i));
     if (work.text_pairs.empty()) continue;

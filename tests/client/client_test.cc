@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 #include <future>
@@ -168,6 +169,32 @@ TEST(Client, RefusesOptionsThatCannotWork) {
   EXPECT_TRUE(refuses({.tls = Tls{.certificate = "alone"}}, "both"));
   EXPECT_TRUE(refuses({.tls = Tls{.verify_server = false}, .token = "secret"}, "not verified"));
   EXPECT_TRUE(Fails(Client::Create(""), Code::kInvalidArgument, "empty"));
+}
+
+// With the models of tests/e2e/text_folders.py.
+TEST(Client, EmbedsReranksAndClassifies) {
+  const Client client = Connect("TEXT_SERVER");
+  const std::vector<std::string> texts = {"a cat", std::string(90, '?')};
+  const Embeddings embedded = client.Embed("embedder", texts, {.dimensions = 2}).value();
+  EXPECT_NEAR(std::hypot(embedded.vectors.at(1).at(0), embedded.vectors.at(1).at(1)), 1, 1e-6);
+  EXPECT_EQ(embedded.usage.tokens, 28);
+  EXPECT_EQ(embedded.usage.truncated_texts, 1);
+  EXPECT_TRUE(Fails(client.Embed("embedder", texts, {.truncate = false}), Code::kInvalidArgument,
+                    "text at index 1"));
+
+  const Ranking ranked = client.Rerank("reranker", "cat", texts).value();
+  const Ranking best =
+      client.Rerank("reranker", "cat", texts, {.top_n = 1, .raw_scores = true}).value();
+  ASSERT_EQ(best.texts.size(), 1);
+  EXPECT_EQ(ranked.texts.at(1).index, 1 - best.texts[0].index);
+  EXPECT_NEAR(ranked.texts[0].score, 1 / (1 + std::exp(-best.texts[0].score)), 1e-6);
+
+  const Classifications classified =
+      client.Classify("classifier", {"a cat"}, {.text_pairs = {"a"}}).value();
+  const std::vector<LabelScore>& labels = classified.labels.at(0);
+  EXPECT_EQ(classified.usage.tokens, 6);
+  EXPECT_NEAR(labels.at(0).score + labels.at(1).score + labels.at(2).score, 1, 1e-6);
+  EXPECT_NE(labels[0].label, labels[1].label);
 }
 
 }  // namespace

@@ -4,7 +4,9 @@ import pytest
 from harness import ROOT
 from topology import Topology
 
-sys.path += [str(ROOT / each) for each in ("bench", "bench/real_models", "deploy/load")]
+sys.path += [
+    str(ROOT / each) for each in ("bench", "bench/real_models", "bench/suite", "deploy/load")
+]
 
 
 @pytest.fixture(scope="module")

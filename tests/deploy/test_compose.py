@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import ROOT
+import rest
+import text_folders
+from harness import ROOT, Server
 from topology import DEPLOY, compose_config
 
 
@@ -78,3 +80,18 @@ def test_variables_set_the_replicas_their_limits_and_the_models(tmp_path):
     assert octavo["deploy"]["replicas"] == 5
     assert octavo["deploy"]["resources"]["limits"] == {"cpus": 2.5, "memory": str(1 << 30)}
     assert mounted(octavo, octavo["environment"]["OCTAVO_MODEL_REPOSITORY"]) == tmp_path
+
+
+@pytest.mark.parametrize("quantize", ["", "1"])
+def test_a_replicas_environment_serves_a_text_model(quantize, tmp_path):
+    text_folders.embedder(tmp_path / "m", {"1_Pooling/config.json": None})
+    variables = {"OCTAVO_MODELS": str(tmp_path), "OCTAVO_POOLING": "mean"}
+    service = compose_config(**variables, OCTAVO_QUANTIZE=quantize)["octavo"]
+    outside = {
+        "OCTAVO_MODEL_REPOSITORY": str(mounted(service, "/models")),
+        "OCTAVO_DRAIN_DELAY": "0",
+    }
+    with Server(env=service["environment"] | outside) as server:
+        assert (", quantized" in server.banner) == bool(quantize)
+        (entry,) = rest.call(server, "/v1/embeddings", {"input": "a cat"}).json["data"]
+    assert text_folders.embeddings(["a cat"]) @ entry["embedding"] > 0.999

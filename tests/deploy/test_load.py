@@ -10,6 +10,7 @@ import ghz
 import graphs
 import load_report
 import pytest
+import text_folders
 import tomllib
 from harness import ROOT, Server
 from load_runs import best_run, ramp_steps
@@ -74,7 +75,9 @@ def test_each_configuration_runs_in_plain_ghz(name, tmp_path):
     workload, flags = WORKLOADS[name], ["--duration", "0s", "--total", 2, "--timeout", "60s"]
     # ghz can panic if its last call goes out while it is still starting workers.
     flags += ["--concurrency", 1]
-    if workload.model:
+    if workload.texts:
+        text_folders.embedder(tmp_path / name)
+    elif workload.model:
         # A stand-in under the same name.
         graphs.publish(tmp_path, name, graphs.adder(1))
         workload = own_model(tmp_path / name, ["x=1,4"])

@@ -2,6 +2,7 @@ import contextlib
 
 import octavo
 import pytest
+import text_folders
 from harness import PATIENCE_S, Server
 
 
@@ -24,3 +25,10 @@ def sdk(embedded_server):
     """The Python SDK's client for that server."""
     with octavo.Client(embedded_server.grpc, timeout=PATIENCE_S) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def text_server(tmp_path_factory):
+    """One server with the text models `embedder`, `reranker` and `classifier`."""
+    with Server(text_folders.repository(tmp_path_factory.mktemp("text"))) as server:
+        yield server

@@ -56,7 +56,7 @@ BAD_REQUESTS = [
     ({"parameters": {"priority": {"int64_param": -1}}}, INVALID, "'priority'"),
     ({"parameters": {"timeout": {"string_param": "1s"}}}, INVALID, "'timeout'"),
     (
-        {"outputs": [{"name": "y", "parameters": {"classification": {"int64_param": 3}}}]},
+        {"outputs": [{"name": "y", "parameters": {"classification": {"int64_param": -3}}}]},
         "UNIMPLEMENTED",
         "output 'y': parameter 'classification'",
     ),

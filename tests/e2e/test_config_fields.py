@@ -58,6 +58,8 @@ HONOURED = {
         "dynamic_batching { max_queue_delay_microseconds: 9 }",
         "microseconds: 9",
     ),
+    "parameters": ('parameters { key: "quantize" value { string_value: "true" } }', "quantize"),
+    "output.label_filename": ('output { name: "y" label_filename: "config.pbtxt" }', "pbtxt"),
     "input.name": ('input { name: "x" }', 'name: "x"'),
     "output.name": ('output { name: "y" }', 'name: "y"'),
     "input.data_type": (f"input {{ {X} data_type: TYPE_FP32 }}", "TYPE_FP32"),
@@ -83,9 +85,10 @@ def fields_that_are(kind):
 def server(tmp_path_factory):
     """Has a model for each field, named by its path."""
     repository = tmp_path_factory.mktemp("models")
+    others = {field: text for field, text in FIELDS.items() if not field.startswith("parameters.")}
     model = adder(1)
     model.graph.input.add(name="amount").type.tensor_type.elem_type = 1
-    for field, text in (FIELDS | {field: each[0] for field, each in HONOURED.items()}).items():
+    for field, text in (others | {field: each[0] for field, each in HONOURED.items()}).items():
         path = publish(repository, field, model)
         path.with_name("net").hardlink_to(path)
         (repository / field / "config.pbtxt").write_text(text.replace("{folder}", field))

@@ -22,13 +22,14 @@ def run(*command, **variables):
     return result.stdout
 
 
-def test_its_own_tests_pass(serve, embedded_server, pki):
+def test_its_own_tests_pass(serve, embedded_server, text_server, pki):
     guards = "--tls-client-ca", pki / "ca.crt", "--token-file", pki / "token"
     forgetful = serve(None, "--max-program-bytes", "1500KiB")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         report = run(
             built("cpp_sdk_test"),
             PLAIN_SERVER=embedded_server.grpc,
+            TEXT_SERVER=text_server.grpc,
             SECURE_SERVER=serve(None, *test_security.tls_flags(pki), *guards).grpc,
             FORGETFUL_SERVER=forgetful.grpc,
             SILENT_SERVER=f"127.0.0.1:{silent.getsockname()[1]}",

@@ -1,6 +1,5 @@
 """The scripts of examples/, with small models in place of those that they fetch."""
 
-import json
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ import pytest
 from graphs import FLOAT, node, tensor
 from harness import ROOT, Server
 from onnx import TensorProto
+from text_folders import write_files
 
 WORDS = {"unknown": [0, 0, 1], "cat": [4, 0, 0], "kitten": [4, 3, 0], "train": [0, 4, 0]}
 
@@ -34,30 +34,28 @@ def word_vectors():
 def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     graphs.publish(folder, "resnet50", brightest_channel())
-    graphs.publish(folder, "minilm", word_vectors())
     vocabulary = {word: index for index, word in enumerate(WORDS)}
-    settings = {
-        "classify_photo": ("--config", {"id2label": dict(enumerate(["red", "green", "blue"]))}),
-        "search_sentences": (
-            "--tokenizer",
-            {
-                "pre_tokenizer": {"type": "Whitespace"},
-                "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "unknown"},
-            },
-        ),
+    files = {
+        "minilm/model.onnx": word_vectors(),
+        "minilm/tokenizer.json": {
+            "pre_tokenizer": {"type": "Whitespace"},
+            "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "unknown"},
+        },
+        "minilm/tokenizer_config.json": {"model_max_length": 8},
+        "classes.json": {"id2label": dict(enumerate(["red", "green", "blue"]))},
     }
+    write_files(folder, files)
 
     def run(name, *arguments, code=0):
-        flag, content = settings[name]
-        (folder / "settings.json").write_text(json.dumps(content))
-        flags = flag, folder / "settings.json", "--address", server.grpc
+        flags = ["--address", server.grpc]
+        flags += ["--config", folder / "classes.json"] if name == "classify_photo" else []
         command = sys.executable, ROOT / "examples/run.py", name, *arguments, *flags
         result = subprocess.run(command, capture_output=True, text=True)
         assert result.returncode == code, result.stderr
         assert "Traceback" not in result.stderr
         return result.stderr if code else result.stdout
 
-    with Server(folder) as server:
+    with Server(folder, "--pooling", "mean") as server:
         yield run
 
 

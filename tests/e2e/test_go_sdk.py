@@ -18,8 +18,10 @@ def go(*arguments, cwd=MODULE, **variables):
     return result.stdout
 
 
-def test_its_own_tests_pass():
-    assert "--- PASS: TestModels" in go("test", "-count=1", "-timeout=100s", "-v", ".")
+def test_its_own_tests_pass(text_server):
+    report = go("test", "-count=1", "-timeout=100s", "-v", ".", TEXT_SERVER=text_server.grpc)
+    assert "--- PASS: TestModels" in report
+    assert "--- PASS: TestText" in report
 
 
 def test_the_example_reads_a_seven(embedded_server):

@@ -12,6 +12,7 @@ import graphs
 import numpy as np
 import onnx
 import pytest
+import text_folders
 from harness import BINARY, FREE_PORTS, PATIENCE_S, ROOT, Server
 from manual import PAGES, blocks
 
@@ -29,7 +30,7 @@ ELSEWHERE = {
     r"deploy/check-image\.sh": "by hand: it needs root",
     r"docker ": "nothing: see docs/deployment.md",
 }
-SERVE = r"(?:\./run|build/octavo) serve\b"
+SERVE = r"(?:\./run|(?:build/)?octavo) serve\b"
 
 
 def pages_with(*languages):
@@ -49,6 +50,11 @@ def script(path, text):
 
 
 @pytest.fixture
+def page_server(page, request):
+    return request.getfixturevalue("text_server" if page.name == "text.md" else "embedded_server")
+
+
+@pytest.fixture
 def checkout(tmp_path, embedded_server):
     """A folder like the checkout, with the files that the manual takes the reader to have."""
     (tmp_path / "server").symlink_to(ROOT / "server")
@@ -60,6 +66,7 @@ def checkout(tmp_path, embedded_server):
         esac
         exec {shlex.quote(str(BINARY))} "$@" """,
     )
+    text_folders.embedder(tmp_path / "downloaded")
     shutil.copy(DIGITS, tmp_path / "resnet-int8.onnx")
     graphs.publish(tmp_path / "models", "classifier", DIGITS.read_bytes())
 
@@ -84,6 +91,7 @@ def run(command, folder):
 
 
 def start_and_stop(command, folder):
+    command = re.sub(r"\$\(hf download \S+\)", "downloaded", command)
     flags = shlex.split(re.sub(SERVE, "", command), comments=True)
     with Server(None, *flags, wrapper=["env", f"--chdir={folder}"]) as server:
         index = server.client.get_model_repository_index().models
@@ -91,7 +99,7 @@ def start_and_stop(command, folder):
 
 
 @pages_with("sh", "console")
-def test_the_commands_succeed_and_print_what_is_shown(page, checkout, embedded_server):
+def test_the_commands_succeed_and_print_what_is_shown(page, checkout, page_server):
     ran = 0
     for block in blocks(page, "sh", "console"):
         for command, shown in block.commands():
@@ -101,7 +109,7 @@ def test_the_commands_succeed_and_print_what_is_shown(page, checkout, embedded_s
             if re.match(SERVE, command):
                 start_and_stop(command, checkout)
                 continue
-            command = readdress(command, embedded_server)
+            command = readdress(command, page_server)
             # A benchmark's figures are not checked, so it can be short.
             command = command.replace("octavo bench ", "octavo bench --seconds 0.05 ")
             output = run(["bash", "-o", "pipefail", "-ec", command], checkout)
@@ -115,7 +123,7 @@ def test_the_commands_succeed_and_print_what_is_shown(page, checkout, embedded_s
 
 
 @pages_with("python")
-def test_the_python_blocks_print_what_their_comments_say(page, checkout, embedded_server):
+def test_the_python_blocks_print_what_their_comments_say(page, checkout, page_server):
     """A page's blocks run in order, as one program."""
     # bench/real_files runs those of PyTorch and Keras, and pytest the one that is a test.
     elsewhere = ("torch.", "signature = [tf.", "def test_")
@@ -123,7 +131,7 @@ def test_the_python_blocks_print_what_their_comments_say(page, checkout, embedde
     if not found:
         pytest.skip("none of its blocks is a program")
     source = "import numpy\nsamples = numpy.eye(128, dtype='f4')\n"
-    source += readdress("\n".join(block.text for block in found), embedded_server)
+    source += readdress("\n".join(block.text for block in found), page_server)
     printed = iter(run([sys.executable, "-c", source], checkout).splitlines())
     for promised in (line for block in found for line in block.promised_output()):
         assert promised in printed

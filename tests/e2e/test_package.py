@@ -9,7 +9,9 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import octavo
 import pytest
+import text_folders
 from harness import FREE_PORTS, ROOT, Server
 from sample_request import SEVEN
 from scratch_git import commit_all
@@ -24,10 +26,16 @@ def run(*command, **options):
     return subprocess.check_output(command, text=True, **options)
 
 
-def serve_alone(binary):
+def serve_alone(binary, *flags):
     """With no variables but those for free ports, and far from the checkout."""
     empty = ["env", "--ignore-environment", "--chdir=/", *map("=".join, FREE_PORTS.items())]
-    return Server(wrapper=empty, binary=binary)
+    return Server(None, *flags, wrapper=empty, binary=binary)
+
+
+def check_it_embeds(binary, folder):
+    with serve_alone(binary, text_folders.embedder(folder / "m")) as server:
+        vectors = octavo.Client(server.grpc).embed("m", text_folders.TEXTS)
+    text_folders.assert_close(vectors, text_folders.embeddings(text_folders.TEXTS))
 
 
 def loaded_libraries(server):
@@ -64,6 +72,12 @@ def test_the_tarball_gives_the_bytes_that_the_build_does(server, embedded_server
     logits, expected = (s.infer("digits", images)["logits"] for s in (server, embedded_server))
     assert logits.tobytes() == expected.tobytes()
     assert server.infer("digits", SEVEN)["logits"].argmax() == 7
+
+
+def test_the_tarball_serves_a_text_model(unpacked, tmp_path):
+    check_it_embeds(unpacked / "bin/octavo", tmp_path)
+    (licence,) = unpacked.glob("share/octavo/licenses/crates/tokenizers-*/LICENSE")
+    assert "Apache License" in licence.read_text()
 
 
 def test_it_loads_only_its_own_libraries_and_glibc(server, unpacked):
@@ -125,7 +139,7 @@ def git_url(tmp_path):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
-def test_the_python_sdk_installs_from(source, request, server, tmp_path):
+def test_the_python_sdk_installs_from(source, request, server, text_server, tmp_path):
     # Its dependencies come from the toolchain, so that no index is needed.
     run(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", tmp_path / "venv")
     python = [tmp_path / "venv/bin/python", "-I"]
@@ -135,9 +149,10 @@ def test_the_python_sdk_installs_from(source, request, server, tmp_path):
 import numpy, octavo, octavo.aio
 image = numpy.array({SEVEN["image"].tolist()}, "f4")
 print(octavo.Client("{server.grpc}").infer("digits", {{"image": image}})["logits"].argmax())
+print(octavo.Client("{text_server.grpc}").embed("embedder", "a cat").size)
 print(octavo.__path__[0])"""
-    digit, folder = run(*python, "-c", script, cwd=tmp_path, env={}).splitlines()
-    assert digit == "7"
+    digit, width, folder = run(*python, "-c", script, cwd=tmp_path, env={}).splitlines()
+    assert (digit, int(width)) == ("7", text_folders.WIDTH)
     assert Path(folder).is_relative_to(tmp_path / "venv")
     assert Path(folder, "py.typed").exists()
 
@@ -154,6 +169,7 @@ def test_the_platform_wheel_serves_from_a_fresh_environment(dist, embedded_serve
         for library in loaded_libraries(server) - set((venv / "lib/octavo").iterdir()):
             assert re.fullmatch(GLIBC, library.name)
             assert not library.is_relative_to(TOOLCHAIN)
+    check_it_embeds(venv / "bin/octavo", tmp_path)
     assert (venv / "share/octavo/licenses/INDEX").exists()
     assert list(venv.glob("lib/python*/site-packages/octavo/descriptors.binpb"))
 

@@ -147,8 +147,7 @@ def test_a_triton_repository_works_unchanged(serve, tmp_path, encoding, newline)
         connect(server).ModelInfer(request("m", np.zeros((3, 4), np.float32)))
     time.sleep(0.1)
     assert logged(server, "config_", "m") == [
-        "fields=dynamic_batching.preferred_batch_size,instance_group,model_warmup,"
-        "output.label_filename,parameters"
+        "fields=dynamic_batching.preferred_batch_size,instance_group,model_warmup,parameters"
     ]
 
 

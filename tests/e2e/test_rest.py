@@ -147,7 +147,8 @@ def test_a_value_that_does_not_fit_is_named(server, dtype, value, shown):
         (body([[1, 2, 3], 4]), "along axis 1 differ"),
         (body(None), "needs either data or"),
         (body(datatype="INT32"), "datatype is 'INT32' but must be FP32"),
-        (body(datatype="BYTES"), "datatype is 'BYTES'"),
+        (body(datatype="BF16"), "datatype is 'BF16'"),
+        (body(datatype="BYTES"), "element 0 is 1 but must be a string"),
         (body(outputs=[{"name": "z"}]), "no output 'z'; it has 'y'"),
         (body(parameters={"priority": "high"}), "'priority' must be an integer"),
         (body(parameters={"binary_data_output": 1}), "must be true or false"),
@@ -212,8 +213,8 @@ def test_unknown_things(server):
     call(server, "/v1/models", TEXT).check(404, "no route /v1/models")
     call(server, "/v2/models/add/infer").check(405, "takes POST")
     call(server, "/v2/repository/models/add/unload", b"").check(403, "--allow-model-control")
-    top = [{"name": "y", "parameters": {"classification": 3}}]
-    infer(server, "add", body(outputs=top)).check(501, "classification")
+    top = [{"name": "y", "parameters": {"shared_memory_region": "r"}}]
+    infer(server, "add", body(outputs=top)).check(501, "shared_memory_region")
 
 
 def test_a_connection_outlives_many_requests_and_an_error(server):

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "absl/log/check.h"
+#include "server/inference/classification.h"
 #include "server/inference/datatype.h"
 #include "server/inference/infer_codec.h"
 
@@ -19,13 +20,16 @@ inline std::optional<inference::ModelInferResponse> Echo(
     ports.push_back({input.name(), ParseDatatype(input.datatype()).value_or(DataType::kInt8)});
   }
 
-  const Signature signature = Signature::Create(ports, ports).value();
+  Signature signature = Signature::Create(ports, ports).value();
+  for (ServedTensor& output : signature.outputs)
+    output.labels = std::vector<std::string>{"first", "", "\"third\""};
   Job job;
   DecodeParameters(request, job).IgnoreError();
   CHECK(job.deadline >= job.arrival);
   const auto inputs = DecodeInputs(request, signature.inputs, {});
   const auto selected = SelectOutputs(request, signature.outputs);
   if (!inputs.ok() || !selected.ok()) return std::nullopt;
+  if (!CheckClassification(request, signature.outputs, *selected).ok()) return std::nullopt;
 
   // Echoing the inputs reads every byte that they claim to have.
   std::vector<TensorInfo> infos;
@@ -39,6 +43,10 @@ inline std::optional<inference::ModelInferResponse> Echo(
   response.set_id(request.id());
   CHECK_OK(EncodeOutputs({infos, std::move(outputs)}, signature.outputs, *selected, response));
   CHECK_EQ(response.raw_output_contents_size(), selected->size());
+  const ClassificationOptions classes{.has_batch_axis = size % 2 == 0, .max_bytes = 1 << 20};
+  if (!ApplyClassification(request, signature.outputs, *selected, classes, response).ok()) {
+    return std::nullopt;
+  }
   return response;
 }
 

@@ -46,8 +46,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return 0;
   for (int i = 0; i < request.inputs_size(); ++i) {
     const auto type = octavo::ParseDatatype(request.inputs(i).datatype());
-    CHECK(type);
-    CheckRoundTrip(*type, request.raw_input_contents(i));
+    CHECK(type || request.inputs(i).datatype() == "BYTES");
+    if (type) CheckRoundTrip(*type, request.raw_input_contents(i));
   }
   if (auto response = octavo::testing::Echo(request, size)) {
     const simdjson::padded_string reply(

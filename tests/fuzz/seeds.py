@@ -5,6 +5,7 @@ Usage, from the project's root: seeds.py FOLDER
 
 import hashlib
 import http.client
+import json
 import random
 import sys
 import tempfile
@@ -17,6 +18,7 @@ import grpc
 import pytest
 
 TESTS = "operator or program or protocol or bad_input or config or triton or test_rest.py"
+TESTS += " or test_text_rest.py or test_text_tensors.py"
 MAX_BYTES = 8192
 FUZZER_OF_METHOD = {"ModelInfer": "codec", "Run": "operators"}
 FUZZER_OF_FILE = {"*.onnx": "onnx", "config.pbtxt": "config"}
@@ -36,6 +38,8 @@ class Recorder(grpc.UnaryUnaryClientInterceptor):
         if fuzzer := FUZZER_OF_METHOD.get(call.method.rpartition("/")[2]):
             seed = request if isinstance(request, bytes) else request.SerializeToString()
             save(self.corpus / fuzzer, seed)
+            if b"BYTES" in seed:
+                save(self.corpus / "text", seed)
         return proceed(call, request)
 
 
@@ -47,8 +51,33 @@ def save_decisions(corpus: Path) -> None:
             save(corpus / fuzzer, b"\0" + source.randbytes(source.randrange(100, 1500)))
 
 
+def save_text_folder(corpus: Path) -> None:
+    """The settings of a model whose tokens have two numbers, joined as the fuzzer splits them."""
+    modules = [
+        {"type": kind, "path": kind} for kind in ("Transformer", "Pooling", "Dense", "Normalize")
+    ]
+    weights = b'{"linear.weight":{"dtype":"BF16","shape":[1,4],"data_offsets":[0,8]}}'
+    files = {
+        "config.json": {
+            "model_type": "roberta",
+            "max_position_embeddings": 9,
+            "id2label": {0: "a"},
+        },
+        "tokenizer_config.json": {"model_max_length": 8, "truncation_side": "left"},
+        "sentence_bert_config.json": {"max_seq_length": 6, "do_lower_case": True},
+        "config_sentence_transformers.json": {"prompts": {"q": "q: "}, "default_prompt_name": "q"},
+        "modules.json": modules,
+        "Pooling/config.json": {"pooling_mode": ["max", "weightedmean"], "include_prompt": False},
+        "Dense/config.json": {"in_features": 4, "out_features": 1, "bias": False},
+    }
+    seed = "".join(f"\n--{name}\n{json.dumps(content)}" for name, content in files.items()).encode()
+    tensors = len(weights).to_bytes(8, "little") + weights + b"?" * 8
+    save(corpus / "text", seed + b"\n--Dense/model.safetensors\n" + tensors)
+
+
 def main(corpus: Path) -> None:
     save_decisions(corpus)
+    save_text_folder(corpus)
     open_channel = grpc.insecure_channel
 
     def open_recording_channel(*arguments: Any, **options: Any) -> grpc.Channel:
@@ -63,6 +92,8 @@ def main(corpus: Path) -> None:
             # The fuzzer takes a zero byte for the end of the JSON.
             end = int(headers.get("Inference-Header-Content-Length", len(body)))
             save(corpus / "rest", body[:end] + b"\0" + body[end:])
+            if url.startswith("/v1/") or b"BYTES" in body:
+                save(corpus / "text", body)
         send(connection, method, url, body, headers, **options)
 
     with (

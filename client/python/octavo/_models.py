@@ -1,5 +1,6 @@
 """The calls of the Open Inference Protocol."""
 
+import importlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +20,19 @@ _DATATYPES = {
         for bits in (8, 16, 32, 64)
     },
     **{f"float{bits}": f"FP{bits}" for bits in (16, 32, 64)},
+    "bfloat16": "BF16",
 }
 _DTYPES = {datatype: dtype for dtype, datatype in _DATATYPES.items()}
+
+
+def _dtype_name(datatype: str) -> str:
+    if datatype == "BF16":
+        try:
+            # It teaches NumPy the name.
+            importlib.import_module("ml_dtypes")
+        except ImportError:
+            raise invalid("a BF16 tensor needs the package ml_dtypes") from None
+    return _DTYPES[datatype]
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ def infer(
 
     def read(reply: Message) -> dict[str, Array]:
         return {
-            output.name: from_bytes(data, _DTYPES[output.datatype], output.shape)
+            output.name: from_bytes(data, _dtype_name(output.datatype), output.shape)
             for output, data in zip(reply.outputs, reply.raw_output_contents, strict=True)
         }
 
@@ -93,7 +105,7 @@ def server_metadata() -> Call[ServerMetadata]:
 def model_metadata(model: str, version: int | str) -> Call[ModelMetadata]:
     def tensors(entries: Iterable[Message]) -> tuple[TensorMetadata, ...]:
         return tuple(
-            TensorMetadata(entry.name, np.dtype(_DTYPES[entry.datatype]), tuple(entry.shape))
+            TensorMetadata(entry.name, np.dtype(_dtype_name(entry.datatype)), tuple(entry.shape))
             for entry in entries
         )
 

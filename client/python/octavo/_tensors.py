@@ -35,7 +35,7 @@ def to_array(value: object, what: str) -> Array:
         raise invalid(f"{what} is not an array: {error}") from error
     if array.dtype.names is not None and len(array.dtype.names) == 1:
         array = array[array.dtype.names[0]]
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise invalid(f"{what} has type {array.dtype}, but must hold numbers")
     return array
 

@@ -29,13 +29,14 @@ enum class DataType {
   kFloat16,
   kFloat32,
   kFloat64,
+  kBfloat16,
 };
 
 // The Open Inference Protocol's names, such as "UINT8" and "FP32".
 std::string_view DataTypeName(DataType type);
 absl::StatusOr<DataType> ParseDataType(std::string_view name);
 
-// The C++ types that a tensor can hold. kFloat16 has none, and travels as Tensor::data.
+// The C++ types that a tensor can hold. The 16-bit floats have none, and travel as Tensor::data.
 constexpr DataType DataTypeOf(bool) { return DataType::kBool; }
 constexpr DataType DataTypeOf(int8_t) { return DataType::kInt8; }
 constexpr DataType DataTypeOf(int16_t) { return DataType::kInt16; }
