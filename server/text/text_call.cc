@@ -77,7 +77,7 @@ class TextCall : public std::enable_shared_from_this<TextCall> {
       const absl::MutexLock lock(mutex_);
       started_ = unfinished_ = count;
     }
-    for (size_t index = 0; index < count; ++index) Submit(index);
+    for (size_t index = 0; index < count; ++index) Submit(index, whole_->deadline);
   }
 
  private:
@@ -125,15 +125,14 @@ class TextCall : public std::enable_shared_from_this<TextCall> {
     return {work_.texts[index], work_.text_pairs[index]};
   }
 
-  void Submit(size_t index) {
+  void Submit(size_t index, Clock::time_point deadline) {
     auto part = std::make_unique<Part>(shared_from_this(), index);
     auto job = std::make_unique<Job>();
     job->is_part = true;
     job->observer = whole_->observer;
     job->account = &part->account;
     job->priority = whole_->priority;
-    // A timeout for the queue has been met once the first texts have run.
-    job->deadline = index == 0 ? whole_->deadline : whole_->caller_deadline;
+    job->deadline = deadline;
     job->caller_deadline = whole_->caller_deadline;
     if (whole_->cancelled) job->cancelled = [&whole = *whole_] { return whole.cancelled(); };
     const auto [first, second] = TextsAt(index);
@@ -201,7 +200,8 @@ class TextCall : public std::enable_shared_from_this<TextCall> {
     if (failure_.ok() && started_ < work_.texts.size()) {
       const size_t index = started_++;
       lock.Release();
-      return Submit(index);
+      // A timeout for the queue is for the first texts alone.
+      return Submit(index, whole_->caller_deadline);
     }
     if (--unfinished_ > 0) return;
     absl::Status outcome = failure_;

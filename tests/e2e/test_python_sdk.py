@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import graphs
+import ml_dtypes
 import numpy as np
 import octavo
 import pytest
@@ -39,6 +40,15 @@ def python(*arguments, path="", **options):
     result = subprocess.run(command, env=environment, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def test_bfloat16_comes_back_unchanged(serve, tmp_path):
+    graphs.publish(tmp_path, "echo", graphs.echo(ml_dtypes.bfloat16))
+    x = np.array([[1.5, -3e30]], ml_dtypes.bfloat16)
+    with octavo.Client(serve(tmp_path).grpc) as client:
+        y = client.infer("echo", {"x": x})["y"]
+        assert client.model_metadata("echo").inputs[0].dtype == y.dtype == x.dtype
+    assert y.tolist() == x.tolist()
 
 
 def test_arrays_of_any_type_layout_and_size_come_back_unchanged(serve, tmp_path):
