@@ -15,7 +15,7 @@ namespace octavo {
 namespace {
 
 using google::protobuf::Descriptor;
-using google::protobuf::io::Tokenizer;
+using Lexer = google::protobuf::io::Tokenizer;
 
 // triton_config.cc honours or refuses the other fields. A test holds both to docs/configuration.md.
 constexpr auto kIgnoredFields = std::to_array<std::string_view>({
@@ -44,14 +44,14 @@ class FieldSorter {
  public:
   explicit FieldSorter(std::string_view text)
       : stream_(text.data(), static_cast<int>(text.size())), tokens_(&stream_, &errors_) {
-    tokens_.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
+    tokens_.set_comment_style(Lexer::SH_COMMENT_STYLE);
     tokens_.set_allow_f_after_float(true);
     tokens_.Next();
   }
 
   absl::StatusOr<ConfigFields> Sort() && {
     const Scope top{inference::ModelConfig::descriptor()};
-    while (errors_.status.ok() && !At(Tokenizer::TYPE_END)) errors_.status.Update(ReadField(top));
+    while (errors_.status.ok() && !At(Lexer::TYPE_END)) errors_.status.Update(ReadField(top));
     ABSL_RETURN_IF_ERROR(errors_.status);
     return std::move(fields_);
   }
@@ -66,7 +66,7 @@ class FieldSorter {
   };
 
   absl::Status ReadField(const Scope& outer) {
-    if (!At(Tokenizer::TYPE_IDENTIFIER)) return Expected("the name of a field");
+    if (!At(Lexer::TYPE_IDENTIFIER)) return Expected("the name of a field");
     const std::string name = tokens_.current().text;
     const auto* field = outer.type == nullptr ? nullptr : outer.type->FindFieldByName(name);
     Scope scope{.kept = false, .depth = outer.depth + 1};
@@ -112,11 +112,11 @@ class FieldSorter {
   absl::Status ReadValue(const Scope& scope) {
     if (At("{") || At("<")) return ReadMessage(scope, At("{") ? "}" : ">");
     TakeIf("-", scope);
-    if (At(Tokenizer::TYPE_SYMBOL) || At(Tokenizer::TYPE_END)) return Expected("a value");
-    const bool is_string = At(Tokenizer::TYPE_STRING);
+    if (At(Lexer::TYPE_SYMBOL) || At(Lexer::TYPE_END)) return Expected("a value");
+    const bool is_string = At(Lexer::TYPE_STRING);
     do {
       Take(scope);
-    } while (is_string && At(Tokenizer::TYPE_STRING));
+    } while (is_string && At(Lexer::TYPE_STRING));
     return absl::OkStatus();
   }
 
@@ -124,17 +124,17 @@ class FieldSorter {
     if (scope.depth > kMaxNesting) return Fault("messages nest past the limit of ", kMaxNesting);
     Take(scope);
     while (!TakeIf(closer, scope)) {
-      if (At(Tokenizer::TYPE_END)) return Expected(absl::StrCat("'", closer, "'"));
+      if (At(Lexer::TYPE_END)) return Expected(absl::StrCat("'", closer, "'"));
       ABSL_RETURN_IF_ERROR(ReadField(scope));
     }
     return absl::OkStatus();
   }
 
-  bool At(Tokenizer::TokenType type) const { return tokens_.current().type == type; }
+  bool At(Lexer::TokenType type) const { return tokens_.current().type == type; }
   bool At(std::string_view symbol) const { return tokens_.current().text == symbol; }
 
   void Take(const Scope& scope) {
-    const Tokenizer::Token& token = tokens_.current();
+    const Lexer::Token& token = tokens_.current();
     fields_.rest.append(token.line - std::exchange(line_, token.line), '\n');
     if (scope.kept) absl::StrAppend(&fields_.rest, " ", token.text);
     tokens_.Next();
@@ -153,13 +153,13 @@ class FieldSorter {
 
   absl::Status Expected(std::string_view wanted) const {
     constexpr size_t kMaxQuoted = 40;
-    if (At(Tokenizer::TYPE_END)) return Fault("expected ", wanted, ", but the file ends");
+    if (At(Lexer::TYPE_END)) return Fault("expected ", wanted, ", but the file ends");
     return Fault("expected ", wanted, ", but found ", tokens_.current().text.substr(0, kMaxQuoted));
   }
 
   TextErrors errors_;
   google::protobuf::io::ArrayInputStream stream_;
-  Tokenizer tokens_;
+  Lexer tokens_;
   int line_ = 0;
   ConfigFields fields_;
 };

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "kernels/errors.h"
+#include "server/core/log.h"
 
 namespace octavo {
 namespace {
@@ -31,8 +32,8 @@ JsonFile::JsonFile(TextFiles files, std::string path, absl::Status& status)
   } catch (const nlohmann::json::exception& error) {
     // It starts with the library's own code for the error, in brackets.
     const std::string_view message = error.what();
-    status_.Update(
-        Invalid(path_, " is not JSON in UTF-8: ", message.substr(message.find(' ') + 1, 200)));
+    status_.Update(Invalid(
+        path_, " is not JSON in UTF-8: ", ToValidUtf8(message.substr(message.find(' ') + 1, 200))));
     return;
   }
   if (!root_.is_structured()) status_.Update(Invalid(path_, " must hold an object or a list"));

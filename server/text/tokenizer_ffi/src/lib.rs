@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use tokenizers::{
-    Encoding, PostProcessor, Result, Tokenizer, TruncationDirection, TruncationParams,
+    Encoding, PostProcessor, Result, Token, Tokenizer, TruncationDirection, TruncationParams,
     truncate_encodings,
 };
 
@@ -54,47 +54,46 @@ impl Encoder {
             false => TruncationDirection::Right,
         };
         let limit = TruncationParams { max_length, direction, ..Default::default() };
-        // The library stops reading at its limit, which must lie past ours for a cut to show.
-        let max_length = max_length + usize::from(special_tokens(&tokenizer, false) == 0);
-        tokenizer.with_truncation(Some(TruncationParams { max_length, ..limit.clone() }))?;
-        tokenizer.with_padding(None);
+        tokenizer.with_truncation(None)?.with_padding(None);
         Ok(Self { tokenizer, limit, lowercases: options.lowercases })
     }
 
-    /// As many of the text's tokens as the library reads, with no special ones.
+    /// All of the text's tokens, with no special ones.
     fn read(&self, text: &str) -> Result<Encoding> {
-        let mut kept = match self.lowercases {
-            true => self.tokenizer.encode_fast(text.to_lowercase(), false)?,
-            false => self.tokenizer.encode_fast(text, false)?,
+        match self.lowercases {
+            true => self.tokenizer.encode_fast(text.to_lowercase(), false),
+            false => self.tokenizer.encode_fast(text, false),
+        }
+    }
+
+    /// At most so many tokens, from the end that is kept.
+    fn shorten(&self, tokens: &Encoding, count: usize, type_id: u32) -> Encoding {
+        let (ids, count) = (tokens.get_ids(), count.min(tokens.len()));
+        let kept = match self.limit.direction {
+            TruncationDirection::Left => &ids[ids.len() - count..],
+            TruncationDirection::Right => &ids[..count],
         };
-        let mut pieces = kept.take_overflowing();
-        if pieces.is_empty() {
-            return Ok(kept);
-        }
-        pieces.insert(0, kept);
-        if self.limit.direction == TruncationDirection::Left {
-            pieces.reverse();
-        }
-        Ok(Encoding::merge(pieces, false))
+        let token = |&id| Token::new(id, String::new(), (0, 0));
+        Encoding::from_tokens(kept.iter().map(token).collect(), type_id)
     }
 
     /// Also tells whether the model's limit cut anything. The library's own call for a pair would
     /// join every cut piece of one text to every piece of the other, in quadratic memory.
     fn encode(&self, a: &str, b: Option<&str>, max_b_tokens: usize) -> Result<(Encoding, bool)> {
-        let first = self.read(a)?;
-        let mut second = b.map(|text| self.read(text)).transpose()?;
-        if let Some(second) = &mut second {
-            second.truncate(max_b_tokens, 0, self.limit.direction);
-            second.set_type_ids(vec![1; second.len()]);
-        }
+        let (first, second) = (self.read(a)?, b.map(|text| self.read(text)).transpose()?);
+        let counts = (first.len(), second.as_ref().map_or(0, |each| each.len().min(max_b_tokens)));
         let max_length = self.limit.max_length - special_tokens(&self.tokenizer, b.is_some());
-        let is_cut = first.len() + second.as_ref().map_or(0, Encoding::len) > max_length;
-        let room = TruncationParams { max_length, ..self.limit.clone() };
-        let (mut first, mut second) = truncate_encodings(first, second, &room)?;
+        // The longer text stays longer, since it gets the odd place.
+        let keep = |own: usize, other| own.min(max_length + usize::from(own > other));
+        let (mut first, mut second) = truncate_encodings(
+            self.shorten(&first, keep(counts.0, counts.1), 0),
+            second.map(|each| self.shorten(&each, keep(counts.1, counts.0), 1)),
+            &TruncationParams { max_length, ..self.limit.clone() },
+        )?;
         for each in std::iter::once(&mut first).chain(&mut second) {
             each.take_overflowing();
         }
-        Ok((self.tokenizer.post_process(first, second, true)?, is_cut))
+        Ok((self.tokenizer.post_process(first, second, true)?, counts.0 + counts.1 > max_length))
     }
 }
 
