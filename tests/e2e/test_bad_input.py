@@ -57,7 +57,7 @@ BAD_REQUESTS = [
     ({"parameters": {"timeout": {"string_param": "1s"}}}, INVALID, "'timeout'"),
     (
         {"outputs": [{"name": "y", "parameters": {"classification": {"int64_param": -3}}}]},
-        "UNIMPLEMENTED",
+        INVALID,
         "output 'y': parameter 'classification'",
     ),
     (

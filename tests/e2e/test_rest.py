@@ -210,7 +210,7 @@ def test_unknown_things(server):
     infer(server, "absent", body()).check(404, "absent")
     infer(server, "%ff%22%0a%2f", body()).check(404, "\ufffd")
     call(server, "/v2/models/add/versions/2/ready").check(404, "no version '2'")
-    call(server, "/v1/models", TEXT).check(404, "no route /v1/models")
+    call(server, "/v1/chat", TEXT).check(404, "no route /v1/chat")
     call(server, "/v2/models/add/infer").check(405, "takes POST")
     call(server, "/v2/repository/models/add/unload", b"").check(403, "--allow-model-control")
     top = [{"name": "y", "parameters": {"shared_memory_region": "r"}}]

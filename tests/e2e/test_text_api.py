@@ -233,7 +233,7 @@ def test_a_call_counts_once_and_its_texts_stay_out_of_the_log(serve, tmp_path):
 
 @pytest.mark.memory
 def test_tokenizing_counts_against_the_memory_budget(serve, tmp_path):
-    server = serve(None, right.embedder(tmp_path / "m"), "--max-memory", "300MiB")
+    server = serve(None, right.embedder(tmp_path / "m"), "--max-memory=300MiB", "--workers=1")
     client = connect(server)
     assert "RESOURCE_EXHAUSTED" in refusal(client.embed, "m", "?" * 2**20)
     assert client.embed("m", ["?" * 2**18] * 4).truncated_texts == 4
