@@ -37,7 +37,7 @@ namespace {
 // Rust ends the process if it cannot allocate, so its worst case is charged first: for a file, a
 // Unigram model's trie; for a text, a word in every byte.
 constexpr size_t kBytesPerFileByte = 24;
-constexpr size_t kBytesPerTextByte = 400;
+constexpr size_t kBytesPerTextByte = 512;
 
 ffi::Bytes BytesOf(std::string_view text) { return {text.empty() ? "" : text.data(), text.size()}; }
 

@@ -140,6 +140,7 @@ def test_a_triton_repository_works_unchanged(serve, tmp_path, encoding, newline)
         path = publish(tmp_path, "m", adder(version), version)
         path.rename(path.with_name("net.onnx"))
     (tmp_path / "m/config.pbtxt").write_text(TRITON_CONFIG, encoding, newline=newline)
+    (tmp_path / "m/labels.txt").write_text("a\nb\n", encoding, newline=newline)
     server = serve(tmp_path, *QUICK)
     assert added(server) == 2
     assert list(index(server)) == [("m", "1"), ("m", "2")]

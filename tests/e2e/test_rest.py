@@ -147,7 +147,7 @@ def test_a_value_that_does_not_fit_is_named(server, dtype, value, shown):
         (body([[1, 2, 3], 4]), "along axis 1 differ"),
         (body(None), "needs either data or"),
         (body(datatype="INT32"), "datatype is 'INT32' but must be FP32"),
-        (body(datatype="BF16"), "datatype is 'BF16'"),
+        (body(datatype="FP8"), "datatype is 'FP8'"),
         (body(datatype="BYTES"), "element 0 is 1 but must be a string"),
         (body(outputs=[{"name": "z"}]), "no output 'z'; it has 'y'"),
         (body(parameters={"priority": "high"}), "'priority' must be an integer"),

@@ -236,7 +236,7 @@ def test_tokenizing_counts_against_the_memory_budget(serve, tmp_path):
     server = serve(None, right.embedder(tmp_path / "m"), "--max-memory=300MiB", "--workers=1")
     client = connect(server)
     assert "RESOURCE_EXHAUSTED" in refusal(client.embed, "m", "?" * 2**20)
-    assert client.embed("m", ["?" * 2**18] * 4).truncated_texts == 4
+    assert client.embed("m", ["?" * 2**17] * 4).truncated_texts == 4
     assert server.peak_resident_bytes() < 300 * 2**20
     eventually(lambda: server.metric("octavo_memory_bytes", kind="replies") == 0)
 
