@@ -9,11 +9,27 @@ HUB_NAMES = {
     "resnet50": "timm/resnet50.a1_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet18-torch": "timm/resnet18.a1_in1k",
+    "mobilenetv2": "timm/mobilenetv2_100.ra_in1k",
+    "mobilenetv3": "timm/mobilenetv3_large_100.ra_in1k",
+    "efficientnet": "timm/efficientnet_b0.ra_in1k",
+    "convnext": "timm/convnext_tiny.fb_in1k",
+    "swin": "timm/swin_tiny_patch4_window7_224.ms_in1k",
+    "whisper-encoder": "openai/whisper-tiny",
+    "whisper-decoder": "openai/whisper-tiny",
     "vit": "google/vit-base-patch16-224",
     "minilm": "Xenova/all-MiniLM-L6-v2",
     "distilbert": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "gpt2-step": "distilbert/distilgpt2",
     "wav2vec2": "facebook/wav2vec2-base-960h",
+}
+# Other forms of a model, which share its float file and its requests.
+ORIGINALS = {
+    "minilm-static": "minilm",
+    "minilm-nncf": "minilm",
+    "minilm-16bit": "minilm",
+    "minilm-4bit": "minilm",
+    "minilm-float": "minilm",
+    "resnet18-float": "resnet18",
 }
 VIT_MEAN = VIT_STD = (0.5, 0.5, 0.5)
 MLP_WIDTH = 4096
@@ -26,4 +42,4 @@ def quantized_path(name: str) -> Path:
 
 
 def float_path(name: str) -> Path:
-    return CACHE / "float-models" / f"{name}.onnx"
+    return CACHE / "float-models" / f"{ORIGINALS.get(name, name)}.onnx"

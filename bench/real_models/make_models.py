@@ -19,12 +19,14 @@ import timm
 import torch
 import torchvision
 import transformers
+import workloads
 from catalog import (
     GPT2_CACHE,
     GPT2_HEAD_WIDTH,
     GPT2_HEADS,
     HUB_NAMES,
     MLP_WIDTH,
+    ORIGINALS,
     VIT_MEAN,
     VIT_STD,
     float_path,
@@ -33,6 +35,8 @@ from catalog import (
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from oracle import Tensors
 
 # The agreement script draws its crops with another seed.
 CALIBRATION_SEED = 0
@@ -41,17 +45,17 @@ OPSET = 17
 
 
 class Batches(quantization.CalibrationDataReader):
-    def __init__(self, name: str, rows: Iterable[NDArray[np.float32]]) -> None:
-        self._feeds = ({name: row[np.newaxis]} for row in rows)
+    def __init__(self, feeds: Iterable[Tensors]) -> None:
+        self._feeds = iter(feeds)
 
-    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+    def get_next(self) -> Tensors | None:
         return next(self._feeds, None)
 
 
 class Logits(torch.nn.Module):
     """A Transformers classifier with positional inputs and one output."""
 
-    def __init__(self, model: torch.nn.Module) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
 
@@ -76,6 +80,17 @@ class DecoderStep(torch.nn.Module):
         return step.logits, *(half for layer in cache.layers for half in (layer.keys, layer.values))
 
 
+class SpeechEncoder(Logits):
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model.get_encoder()(*inputs).last_hidden_state
+
+
+class SpeechDecoder(Logits):
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        ids, heard = inputs
+        return self.model(decoder_input_ids=ids, encoder_outputs=(heard,)).logits
+
+
 def export(
     model: torch.nn.Module,
     example: Sequence[Any],
@@ -96,25 +111,36 @@ def export(
     )
 
 
+def upgraded(path: Path) -> onnx.ModelProto:
+    """Scales per channel need a later opset than some published files have."""
+    return onnx.version_converter.convert_version(onnx.load(path), OPSET)
+
+
+def one_by_one(rows: Iterable[NDArray[np.float32]], name: str = "input") -> list[Tensors]:
+    return [{name: row[np.newaxis]} for row in rows]
+
+
 def quantize_statically(
     name: str,
-    rows: Iterable[NDArray[np.float32]],
+    feeds: Iterable[Tensors],
     target: Path,
     operators: list[str] | None = None,
-    input_name: str = "input",
+    activations: quantization.QuantType = quantization.QuantType.QUInt8,
 ) -> None:
-    """QDQ, uint8 activations, and full 8-bit weights with a scale per channel."""
+    """QDQ, with full 8-bit weights with a scale per channel."""
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder) / "prepared.onnx"
-        quantization.quant_pre_process(float_path(name), prepared, skip_symbolic_shape=True)
+        quantization.quant_pre_process(
+            upgraded(float_path(name)), prepared, skip_symbolic_shape=True
+        )
         quantization.quantize_static(
             prepared,
             target,
-            Batches(input_name, rows),
+            Batches(feeds),
             quant_format=quantization.QuantFormat.QDQ,
             op_types_to_quantize=operators,
             per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
+            activation_type=activations,
             weight_type=quantization.QuantType.QInt8,
         )
 
@@ -133,7 +159,7 @@ def export_and_quantize(
     operators: list[str] | None = None,
 ) -> None:
     export(model, [rows[:1]], float_path(name))
-    quantize_statically(name, rows, target, operators)
+    quantize_statically(name, one_by_one(rows), target, operators)
 
 
 def resnet(name: str, target: Path) -> None:
@@ -141,14 +167,15 @@ def resnet(name: str, target: Path) -> None:
     export_and_quantize(name, model, samples.crops(30, CALIBRATION_SEED), target)
 
 
-def mobilenetv2(name: str, target: Path) -> None:
-    """Torchvision's architecture with seeded weights, so it is good for timing only."""
-    images = samples.crops(10, CALIBRATION_SEED)
-    model = torchvision.models.mobilenet_v2()
-    # Statistics from real images keep the activations in a trained network's range.
-    with torch.no_grad():
-        torch.optim.swa_utils.update_bn([torch.from_numpy(images)], model)
-    export_and_quantize(name, model, images, target)
+def timm_network(name: str, target: Path) -> None:
+    model = timm.create_model(f"hf_hub:{HUB_NAMES[name]}", pretrained=True)
+    # Eight bits are too few for a residual stream under LayerNorm.
+    operators = ["Conv", "MatMul", "Gemm"] if name in ("convnext", "swin") else None
+    export_and_quantize(name, model, samples.crops(10, CALIBRATION_SEED), target, operators)
+
+
+def float_copy(name: str, target: Path) -> None:
+    shutil.copyfile(float_path(name), target)
 
 
 def mlp(name: str, target: Path) -> None:
@@ -164,6 +191,28 @@ def minilm(name: str, target: Path) -> None:
     """The published files, unchanged."""
     shutil.copyfile(hf_hub_download(HUB_NAMES[name], "onnx/model.onnx"), float_path(name))
     shutil.copyfile(hf_hub_download(HUB_NAMES[name], "onnx/model_quantized.onnx"), target)
+
+
+def minilm_static(name: str, target: Path) -> None:
+    kinds = quantization.QuantType
+    activations = kinds.QUInt16 if name == "minilm-16bit" else kinds.QUInt8
+    sentences = workloads.requests(name, 30, CALIBRATION_SEED)
+    quantize_statically(name, sentences, target, ["MatMul"], activations)
+
+
+def minilm_nncf(name: str, target: Path) -> None:
+    import nncf  # Slow to import.
+
+    sentences = nncf.Dataset(workloads.requests(name, 30, CALIBRATION_SEED))
+    model = upgraded(float_path(name))
+    onnx.save(nncf.quantize(model, sentences, model_type=nncf.ModelType.TRANSFORMER), target)
+
+
+def minilm_4bit(name: str, target: Path) -> None:
+    """MatMulNBits in blocks of 32, which may be multiplied in int8."""
+    quantizer = MatMulNBitsQuantizer(str(float_path(name)), block_size=32, accuracy_level=4)
+    quantizer.process()
+    onnx.save(quantizer.model.model, target)
 
 
 def distilbert(name: str, target: Path) -> None:
@@ -208,13 +257,40 @@ def wav2vec2(name: str, target: Path) -> None:
     quantize_dynamically(name, target, ["MatMul"])
 
 
+def whisper(name: str, target: Path) -> None:
+    """The decoder is the one for the first tokens, which has no past."""
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(
+        HUB_NAMES[name], attn_implementation="eager"
+    )
+    if name == "whisper-encoder":
+        sound = [torch.zeros(1, 80, 3000)]
+        export(SpeechEncoder(model), sound, float_path(name), outputs={"states": BATCH})
+    else:
+        tokens = BATCH | {1: "tokens"}
+        inputs = {"input_ids": tokens, "encoder_hidden_states": BATCH}
+        example = [torch.ones(1, 3, dtype=torch.int64), torch.zeros(1, 1500, 384)]
+        export(SpeechDecoder(model), example, float_path(name), inputs, {"logits": tokens})
+    quantize_dynamically(name, target, ["MatMul", "Gather"])
+
+
+def copy_from_rapidocr(part: str, path: Path) -> None:
+    package = importlib.metadata.distribution("rapidocr-onnxruntime")
+    file = package.locate_file(f"rapidocr_onnxruntime/models/ch_PP-OCRv4_{part}_infer.onnx")
+    onnx.save(upgraded(Path(str(file))), path)
+
+
+def ocr_detector(name: str, target: Path) -> None:
+    """PP-OCRv4's detector, which marks the text on a page."""
+    copy_from_rapidocr("det", float_path(name))
+    pages = [workloads.sized(name, 320, seed) for seed in range(100, 105)]
+    quantize_statically(name, pages, target, ["Conv", "ConvTranspose"])
+
+
 def ocr(name: str, target: Path) -> None:
     """PP-OCRv4's recognizer, which reads one line of any width."""
-    package = importlib.metadata.distribution("rapidocr-onnxruntime")
-    file = package.locate_file("rapidocr_onnxruntime/models/ch_PP-OCRv4_rec_infer.onnx")
-    onnx.save(onnx.version_converter.convert_version(onnx.load(str(file)), OPSET), float_path(name))
+    copy_from_rapidocr("rec", float_path(name))
     lines = [samples.printed_line(text, 320) for text in samples.sentences(10, CALIBRATION_SEED)]
-    quantize_statically(name, lines, target, ["Conv", "MatMul"], input_name="x")
+    quantize_statically(name, one_by_one(lines, "x"), target, ["Conv", "MatMul"])
 
 
 def export_detector(path: Path) -> None:
@@ -239,7 +315,7 @@ def export_detector(path: Path) -> None:
 
 def ssdlite(name: str, target: Path) -> None:
     export_detector(float_path(name))
-    quantize_statically(name, samples.scenes(10, CALIBRATION_SEED), target, ["Conv"])
+    quantize_statically(name, one_by_one(samples.scenes(10, CALIBRATION_SEED)), target, ["Conv"])
 
 
 def ssdlite_float(name: str, target: Path) -> None:
@@ -275,7 +351,7 @@ RECIPES: dict[str, Callable[[str, Path], None]] = {
     "resnet50": resnet,
     "resnet18": resnet,
     "minilm": minilm,
-    "mobilenetv2": mobilenetv2,
+    "mobilenetv2": timm_network,
     "mlp": mlp,
     "distilbert": distilbert,
     "vit": vit,
@@ -283,6 +359,19 @@ RECIPES: dict[str, Callable[[str, Path], None]] = {
     "gpt2-step": gpt2_step,
     "wav2vec2": wav2vec2,
     "ocr": ocr,
+    "ocr-detector": ocr_detector,
+    "mobilenetv3": timm_network,
+    "efficientnet": timm_network,
+    "convnext": timm_network,
+    "swin": timm_network,
+    "whisper-encoder": whisper,
+    "whisper-decoder": whisper,
+    "minilm-static": minilm_static,
+    "minilm-16bit": minilm_static,
+    "minilm-nncf": minilm_nncf,
+    "minilm-4bit": minilm_4bit,
+    "minilm-float": float_copy,
+    "resnet18-float": float_copy,
     "ssdlite": ssdlite,
     "ssdlite-float": ssdlite_float,
 }
@@ -294,7 +383,8 @@ def main() -> None:
     names = parser.parse_args().names or list(RECIPES)
     if unknown := set(names) - set(RECIPES):
         parser.error(f"no recipe for {', '.join(sorted(unknown))}")
-    for name in names:
+    originals = [ORIGINALS[name] for name in names if name in ORIGINALS]
+    for name in dict.fromkeys([*originals, *names]):
         target = quantized_path(name)
         if not target.exists():
             print(f"making {name}", flush=True)

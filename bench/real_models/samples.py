@@ -68,6 +68,11 @@ def printed_line(text: str, width: int) -> NDArray[np.float32]:
     return (np.asarray(line) / 127.5 - 1).transpose(2, 0, 1).astype(np.float32, "C")
 
 
+def printed_page(lines: list[str], side: int) -> NDArray[np.float32]:
+    """One line under another, as [3, side, side]."""
+    return np.concatenate([printed_line(text, side) for text in lines], axis=1)[:, :side]
+
+
 def babble(length: int, seed: int) -> NDArray[np.float32]:
     """Synthetic vowels of unit variance: a voice's harmonics under two gliding formants."""
     random = np.random.default_rng(seed)
@@ -83,3 +88,14 @@ def babble(length: int, seed: int) -> NDArray[np.float32]:
     voice = (gains * np.sin(2 * np.pi * harmonics * pitch.cumsum() / SAMPLE_RATE)).sum(0)
     sound = voice * glide(-0.3, 1).clip(0) + 0.01 * random.standard_normal(length)
     return (sound / sound.std()).astype(np.float32)
+
+
+def log_mel(sound: NDArray[np.float32]) -> NDArray[np.float32]:
+    """What Whisper hears of 30 s: 80 mel bands every 10 ms, over a range of 80 dB."""
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(sound, 200), 400)[::160][:3000]
+    power = np.abs(np.fft.rfft(frames * np.hanning(400))) ** 2
+    mels = np.log1p(np.linspace(0, SAMPLE_RATE / 2, power.shape[1]) / 700)
+    centres, spacing = np.linspace(0, mels[-1], 82, retstep=True)
+    bands = (1 - np.abs(mels - centres[1:-1, np.newaxis]) / spacing).clip(0)
+    level = np.log10(bands @ power.T / 1e4 + 1e-10)
+    return (level.clip(level.max() - 8) / 4 + 1).astype(np.float32)

@@ -11,6 +11,7 @@ from catalog import (
     GPT2_HEADS,
     HUB_NAMES,
     MLP_WIDTH,
+    ORIGINALS,
     VIT_MEAN,
     VIT_STD,
     quantized_path,
@@ -28,7 +29,7 @@ LONGEST_PAST = 256
 @functools.cache
 def _tokenizer(name: str) -> Tokenizer:
     # Both encoders use the uncased vocabulary of BERT.
-    source = HUB_NAMES[name if name == "gpt2-step" else "minilm"]
+    source = HUB_NAMES["minilm" if name == "distilbert" else name]
     tokenizer = Tokenizer.from_file(hf_hub_download(source, "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -71,8 +72,24 @@ def _prose_cache() -> list[NDArray[np.float32]]:
     return oracle.reference(quantized_path("gpt2-step")).run(None, request)[1:]
 
 
+def _speech_request(seed: int) -> Tensors:
+    return {"input": samples.log_mel(samples.babble(30 * samples.SAMPLE_RATE, seed))[np.newaxis]}
+
+
+def _transcript_request(tokens: int, seed: int) -> Tensors:
+    [heard] = oracle.precise(quantized_path("whisper-encoder")).run(None, _speech_request(seed))
+    ids = _prose_ids("whisper-decoder")[:, :tokens]
+    return {"input_ids": ids, "encoder_hidden_states": heard}
+
+
 def sized(name: str, size: int, seed: int = SEED) -> Tensors:
     """A request with this many tokens, tokens of the past, samples of sound or pixels of width."""
+    name = ORIGINALS.get(name, name)
+    if name == "whisper-decoder":
+        return _transcript_request(size, seed)
+    if name == "ocr-detector":
+        lines = samples.sentences(size // samples.LINE_HEIGHT + 1, seed)
+        return {"x": samples.printed_page(lines, size)[np.newaxis]}
     if name == "gpt2-step":
         return _decoder_request(1, [each[:, :, :size].copy() for each in _prose_cache()])
     if name == "wav2vec2":
@@ -89,26 +106,29 @@ def natural_lengths(count: int, random: np.random.Generator) -> list[int]:
     return random.lognormal(np.log(30), 0.7, count).round().clip(4, 256).astype(int).tolist()
 
 
-def requests(name: str, count: int) -> list[Tensors]:
+def requests(name: str, count: int, seed: int = SEED) -> list[Tensors]:
     """Each holds one sentence, step, sound, line, image or row."""
-    random = np.random.default_rng(SEED)
+    name = ORIGINALS.get(name, name)
+    random = np.random.default_rng(seed)
     sizes = {"gpt2-step": (1, LONGEST_PAST), "wav2vec2": (8_000, 32_000), "ocr": (96, 640)}
     if name in sizes:
         drawn = random.integers(*sizes[name], count).tolist()
-        return [sized(name, size, seed) for seed, size in enumerate(drawn, SEED)]
+        return [sized(name, size, each) for each, size in enumerate(drawn, seed)]
     if name in ("minilm", "distilbert"):
-        sentences = samples.sentences(count, SEED)
+        sentences = samples.sentences(count, seed)
         return [_encoder_request(name, _token_ids(name, sentence)) for sentence in sentences]
+    if name == "whisper-encoder":
+        return [_speech_request(seed + index) for index in range(count)]
     if name == "mlp":
         rows = random.standard_normal((count, MLP_WIDTH), np.float32)
     elif name == "vit":
-        rows = samples.crops(count, SEED, VIT_MEAN, VIT_STD)
+        rows = samples.crops(count, seed, VIT_MEAN, VIT_STD)
     elif name.startswith("ssdlite"):
-        rows = samples.scenes(count, SEED)
+        rows = samples.scenes(count, seed)
         # The last bit of a resized pixel can move its rounding, and seeded weights amplify that
         # until few boxes agree. So only the float detector is made to resize.
         if name == "ssdlite":
             rows = np.pad(rows, [(0, 0), (0, 0), (48, 48), (48, 48)], "reflect")
     else:
-        rows = samples.crops(count, SEED)
+        rows = samples.crops(count, seed)
     return [{"input": row[np.newaxis]} for row in rows]

@@ -31,18 +31,28 @@ EMBEDDED = ROOT / "server/embedded/digits.onnx"
 # After a colon comes the size of the request, as `workloads.sized` takes it.
 SERVED_MODELS = ["resnet50", "mobilenetv2", "minilm:16", "minilm:128", "mlp", "embedded"]
 SYNTHETIC_MODELS = ["mlp", "embedded"]
-MODELS = [
+INT8_MODELS = [
     "resnet50",
     "resnet18",
     "mobilenetv2",
+    "mobilenetv3",
+    "efficientnet",
+    "convnext",
+    "swin",
+    "ocr-detector:640",
     "ocr:320",
     "minilm:16",
     "minilm:128",
     "minilm:256",
+    "minilm-static:128",
+    "minilm-nncf:128",
+    "whisper-encoder",
+    "whisper-decoder:4",
     "gpt2-step:64",
     "wav2vec2:16000",
-    *SYNTHETIC_MODELS,
 ]
+OTHER_WIDTH_MODELS = ["resnet18-float", "minilm-float:128", "minilm-16bit:128", "minilm-4bit:128"]
+MODELS = [*INT8_MODELS, *OTHER_WIDTH_MODELS, *SYNTHETIC_MODELS]
 # Rounding differences grow through a quantized network, but seldom this far.
 LARGEST_ERROR = 0.15
 # Where they do, a right answer is still about as close to the float model's as the reference is.
