@@ -132,6 +132,7 @@ class OneDnnKernel final : public PackedKernel {
         primitives_(rows.rows) {}
 
   bool Sum(const Tile& tile) const override {
+    if (narrows_ && tile.has_many_outliers) return false;
     const Cover cover = FindCover(tile.shape);
     if (cover.calls.empty()) return false;
     const bool knows_pairs = tile.shape.group_inputs % 2 == 0 &&
@@ -231,7 +232,7 @@ bool OneDnnGains(const ProductShape& shape, const WeightRows& rows) {
 BandRule OneDnnBands(const ProductShape& shape) {
   const onednn::Isa& isa = DetectIsa();
   const bool is_strided = shape.window.axes[2].stride > 1 && isa.saturates;
-  // The copy is lost in the products, and lets gemm_u7s8_avx2 take them.
+  // The copy is lost in the products, and lets gemm_u8s8_acc16 take them.
   const bool is_wide = shape.group_outputs >= 256 && isa.saturates && isa.vector_bits == 256;
   BandRule rule = DefaultBandRule(shape);
   rule.unfold = shape.groups == 1 && shape.window.taps() > 1 && shape.depth() <= 1 << 13 &&

@@ -178,6 +178,7 @@ const uint8_t* NarrowedTile::Split(double lead) {
     if (!HWY_DYNAMIC_DISPATCH(SplitOutliers)(tile_.input, element(first->begin),
                                              element(last[-1].end), floor, knows_pairs_, limit,
                                              narrow, outliers_)) {
+      tile_.has_many_outliers = knows_pairs_;
       return nullptr;
     }
     first = last;
@@ -187,6 +188,10 @@ const uint8_t* NarrowedTile::Split(double lead) {
 
 void NarrowedTile::Repair(const WeightRows& rows) const {
   HWY_DYNAMIC_DISPATCH(AddOutliers)(tile_.shape, outliers_, rows.rows, tile_.sums, tile_.stop);
+  SetFloors();
+}
+
+void NarrowedTile::SetFloors() const {
   for (Segment& segment : tile_.segments) segment.floor = Floor(segment);
 }
 

@@ -36,6 +36,10 @@ class NarrowedTile {
   // Adds each outlier's products to every sum whose window covers it, and sets the floors.
   void Repair(const WeightRows& rows) const;
 
+  // For a kernel that adds the outliers' products by itself.
+  std::span<const Outlier> outliers() const { return outliers_; }
+  void SetFloors() const;
+
  private:
   uint8_t Floor(const Segment& segment) const;
 

@@ -42,6 +42,8 @@ struct Tile {
   const Stop* stop;
   // The kernel is to take the tile even where another would be faster.
   bool is_forced = false;
+  // Set by a kernel that passed it on for that reason, so that no later one packs in vain.
+  mutable bool has_many_outliers = false;
 };
 
 // A vector kernel does so many products in one unit of a StopPacer's work.

@@ -200,7 +200,7 @@ TEST_F(ExactSums, SurviveAFewRunsOfLargeWeightsAmongSmallOnes) {
       for (int k = 0; k < 8; ++k)
         product.weights.mutable_data<int8_t>()[first + k * shape.channels()] = weight;
     }
-    ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemm_u7s8_avx2"));
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemm_u8s8_acc16"));
   }
 }
 
