@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/normalize.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "kernels/cpu/ordered_sum-inl.h"
 #include "kernels/cpu/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,19 +21,13 @@ namespace octavo::cpu::HWY_NAMESPACE {
 template <bool kSquares>
 HWY_INLINE float RowMean(const float* row, int64_t size, float center) {
   constexpr int64_t kBlock = 1024;
-  const hn::ScalableTag<float> d;
+  const OrderedTag d;
   double total = 0;
   for (int64_t start = 0; start < size; start += kBlock) {
-    // Two sums take turns, so that an addition need not wait for the one before.
-    auto sum = hn::Zero(d);
-    auto other = hn::Zero(d);
-    ForEachPart(d, std::min(kBlock, size - start), [&](int64_t i, auto part) HWY_ATTR {
-      const auto x = part.Pad(hn::Sub(part.Load(row + start + i), hn::Set(d, center)), hn::Zero(d));
-      const auto next = kSquares ? hn::MulAdd(x, x, sum) : hn::Add(x, sum);
-      sum = other;
-      other = next;
+    total += OrderedSum(std::min(kBlock, size - start), [&](int64_t i, auto part) HWY_ATTR {
+      const auto x = hn::Sub(part.Load(row + start + i), hn::Set(d, center));
+      return kSquares ? hn::Mul(x, x) : x;
     });
-    total += hn::ReduceSum(d, hn::Add(sum, other));
   }
   return static_cast<float>(total / static_cast<double>(size));
 }

@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/reduce.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "kernels/cpu/ordered_sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu::HWY_NAMESPACE {
@@ -14,7 +15,6 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
 
 // Summing in runs this long keeps rounding errors small, and lets the runs overlap in time.
 constexpr int64_t kRun = 32;
@@ -48,22 +48,31 @@ struct Reducer {
     return result;
   }
 
+  // Term i goes to partial result i % kPartialSums, so the vector width changes no rounding.
   static HWY_INLINE void AlongRow(const float* input, int64_t count, float* output) {
-    const Floats d;
+    const OrderedTag d;
+    constexpr int64_t kLanes = hn::MaxLanes(d);
     const hn::CappedTag<float, 1> lane;
-    const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-    const int64_t vectors = count / lanes;
-    auto result =
-        Merge(hn::Set(lane, *output), Run(lane, input + vectors * lanes, 1, count % lanes));
-    if (vectors > 0) {
-      Vector total = hn::Set(d, kNeutral);
-      for (int64_t i = 0; i < vectors; i += kRun) {
-        total = Merge(total, Run(d, input + i * lanes, lanes, std::min(kRun, vectors - i)));
+    const int64_t blocks = count / kPartialSums;
+    auto result = Merge(hn::Set(lane, *output),
+                        Run(lane, input + blocks * kPartialSums, 1, count % kPartialSums));
+    if (blocks > 0) {
+      hn::Vec<OrderedTag> totals[kPartialSums / kLanes];
+      for (auto& total : totals) total = hn::Set(d, kNeutral);
+      for (int64_t block = 0; block < blocks; block += kRun) {
+        const float* first = input + block * kPartialSums;
+        for (auto& total : totals) {
+          total = Merge(total, Run(d, first, kPartialSums, std::min(kRun, blocks - block)));
+          first += kLanes;
+        }
       }
-      for (int64_t half = lanes / 2; half > 0; half /= 2) {
-        total = Merge(total, hn::SlideDownLanes(d, total, half));
+      for (int64_t half = std::ssize(totals) / 2; half > 0; half /= 2) {
+        for (int64_t i = 0; i < half; ++i) totals[i] = Merge(totals[i], totals[i + half]);
       }
-      result = Merge(result, hn::Set(lane, hn::GetLane(total)));
+      for (int64_t half = kLanes / 2; half > 0; half /= 2) {
+        totals[0] = Merge(totals[0], hn::SlideDownLanes(d, totals[0], half));
+      }
+      result = Merge(result, hn::Set(lane, hn::GetLane(totals[0])));
     }
     *output = hn::GetLane(result);
   }
