@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "graph/passes/branches.h"
 #include "graph/passes/fold_constants.h"
+#include "graph/passes/quantize_weights.h"
 #include "graph/passes/store_weight_rows.h"
 #include "graph/plan/sections.h"
 
@@ -66,6 +67,9 @@ class RoutineBuilder {
     InlineBranches(graph);
     ShareEqualOps(graph);
     ABSL_RETURN_IF_ERROR(FoldConstants(graph));
+    if (context_.options.quantize) {
+      ABSL_RETURN_IF_ERROR(QuantizeWeights(graph));
+    }
     if (context_.options.fuse) StoreWeightRows(graph);
 
     Routine routine;

@@ -14,6 +14,11 @@ namespace {
 
 constexpr int64_t kSumsPerThread = 8192;
 
+// The sign of a zero reaches the output.
+bool HaveSameBits(float a, float b) {
+  return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b);
+}
+
 // Whether they differ at most in their data, its zero point and its scale.
 bool FinishAlike(const Part& a, const Part& b) {
   const auto same = [](auto x, auto y) { return x.data() == y.data() && x.size() == y.size(); };
@@ -29,7 +34,7 @@ bool FinishAlike(const Part& a, const Part& b) {
 Stretch Rest(const Stretch& whole, int64_t first, const Epilogue& epilogue) {
   const size_t residual_size = whole.residual == nullptr ? 0 : ElementSize(epilogue.residual.type);
   return {whole.sums + first, whole.count - first, whole.residual + first * residual_size,
-          whole.output + first * ElementSize(epilogue.output.type)};
+          whole.output + first * ElementSize(epilogue.output.type), whole.input_scale};
 }
 
 }  // namespace
@@ -47,13 +52,15 @@ absl::Status Finisher::Finish(int32_t* sums, std::span<const Segment> segments,
     const Stretch stretch{
         sums + segment.begin * channels, (segment.end - segment.begin) * channels,
         static_cast<const uint8_t*>(operands.residual) + first * residual_size,
-        static_cast<uint8_t*>(operands.output) + first * ElementSize(epilogue->output.type)};
+        static_cast<uint8_t*>(operands.output) + first * ElementSize(epilogue->output.type),
+        FoldsInputScale(*epilogue) ? 1 : places[i].input_scale};
     if (!IsScaled()) {
       ABSL_RETURN_IF_ERROR(CheckBias(stretch));
     }
     if (!pending_.empty()) {
       const Stretch next = Rest(pending_.back(), pending_.back().count, *epilogue);
-      if (next.output == stretch.output && next.residual == stretch.residual) {
+      if (next.output == stretch.output && next.residual == stretch.residual &&
+          HaveSameBits(next.input_scale, stretch.input_scale)) {
         pending_.back().count += stretch.count;
         continue;
       }
@@ -89,11 +96,13 @@ void Finisher::Flush() {
 
 void Finisher::SetTerms(const Segment& segment, const Place& place, int64_t tile_positions) {
   const bool is_new = part_ == nullptr || !FinishAlike(*part_, *place.part);
-  // By its bits, since the sign of a zero reaches the output.
-  const bool has_new_scale =
-      is_new || std::bit_cast<uint32_t>(input_scale_) != std::bit_cast<uint32_t>(place.input_scale);
+  const bool folds_scale = FoldsInputScale(*place.part->epilogue);
+  const bool has_new_scale = is_new || ((folds_scale || !large_biases_.empty()) &&
+                                        !HaveSameBits(input_scale_, place.input_scale));
+  // Without weight zero points, only the floor's distance from the zero point matters.
   const bool has_new_offset =
-      is_new || segment_.zero_point != segment.zero_point || segment_.floor != segment.floor;
+      is_new || segment_.zero_point - segment_.floor != segment.zero_point - segment.floor ||
+      (segment_.floor != segment.floor && !rows_.zero_points.empty());
   if (!has_new_scale && !has_new_offset) return;
   Flush();
   part_ = place.part;
@@ -113,7 +122,8 @@ void Finisher::SetTerms(const Segment& segment, const Place& place, int64_t tile
   if (has_new_scale) {
     SetScales(part_->operands, *part_->epilogue, input_scale_, terms_);
     move_to_float([&](int64_t i, int32_t bias) {
-      terms_.addends[i] += static_cast<float>(bias) * terms_.input_scale * terms_.multipliers[i];
+      terms_.addends[i] +=
+          static_cast<float>(bias) * (folds_scale ? 1 : input_scale_) * terms_.multipliers[i];
       terms_.has_addends = true;
     });
   }

@@ -74,15 +74,13 @@ void SetScales(const ProductOperands& operands, const Epilogue& epilogue, float 
   float* HWY_RESTRICT addends = terms.addends;
   Spread(operands.scales, 1.0F, channels, multipliers);
   Spread(operands.bias, 0.0F, channels, addends);
-  terms.input_scale = input_scale;
-  if (IsEightBit(epilogue.output.type) || epilogue.inner || epilogue.unbiased) {
+  if (FoldsInputScale(epilogue)) {
     const float bias_unit = PassesThroughReals(epilogue) ? 1 : FirstUnit(epilogue);
     const float unit = epilogue.unbiased ? epilogue.unbiased->scale : bias_unit;
     for (int64_t c = 0; c < channels; ++c) {
       multipliers[c] = input_scale * multipliers[c] / unit;
       addends[c] /= bias_unit;
     }
-    terms.input_scale = 1;
   }
   Repeat(multipliers, channels, terms.period);
   Repeat(addends, channels, terms.period);
@@ -117,7 +115,7 @@ class BlockFinisher {
         has_byte_residual_(IsEightBit(epilogue.residual.type)),
         activation_(InUnits(epilogue.activation, FirstUnit(epilogue))),
         clamp_(InUnits(epilogue.clamp, OutputUnit(epilogue))),
-        input_scale_(Splat(terms.input_scale)),
+        input_scale_(Splat(1)),
         first_unit_(Splat(FirstUnit(epilogue))),
         inner_ratio_(Splat(FirstUnit(epilogue) / OutputUnit(epilogue))),
         residual_ratio_(
@@ -127,6 +125,8 @@ class BlockFinisher {
         inner_(epilogue.inner.value_or(Quantization()), activation_),
         residual_(epilogue.residual),
         output_(epilogue.output, kForm == Form::kQuantize ? activation_.Then(clamp_) : clamp_) {}
+
+  void set_input_scale(float scale) { input_scale_ = Splat(scale); }
 
   // One block, whose first channel is term number `term`.
   HWY_INLINE void operator()(const int32_t* sums, int64_t term, const uint8_t* residual,
@@ -251,8 +251,9 @@ HWY_INLINE void FinishStretch(const Block& finish, int64_t period, const int32_t
 template <Form kForm, bool kHasAddends>
 HWY_NOINLINE void Finish(std::span<const Stretch> stretches, const ChannelTerms& terms,
                          const Epilogue& epilogue, int64_t residual_size, int64_t output_size) {
-  const BlockFinisher<kForm, kHasAddends> finish(terms, epilogue, residual_size > 0);
+  BlockFinisher<kForm, kHasAddends> finish(terms, epilogue, residual_size > 0);
   for (const Stretch& stretch : stretches) {
+    finish.set_input_scale(stretch.input_scale);
     FinishStretch(finish, terms.period, stretch.sums, stretch.count,
                   {stretch.residual, residual_size}, {stretch.output, output_size});
   }
@@ -282,7 +283,7 @@ void Requantize(std::span<const Stretch> stretches, const ChannelTerms& terms,
   const int64_t residual_size = has_residual ? ElementSize(epilogue.residual.type) : 0;
   const int64_t output_size = ElementSize(epilogue.output.type);
   if (epilogue.integer_stages != nullptr) {
-    for (const auto& [sums, count, residual, output] : stretches) {
+    for (const auto& [sums, count, residual, output, input_scale] : stretches) {
       FinishIntegers(sums, count, terms, {}, sums);
       for (int64_t i = 0; i < count; i += terms.channels) {
         epilogue.integer_stages->Apply(sums + i, 0, terms.channels, residual + i * residual_size,

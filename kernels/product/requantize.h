@@ -21,9 +21,12 @@ struct ChannelTerms {
   float* multipliers;
   float* addends;
   bool has_addends = false;
-  // Applied on its own before the multipliers, for float32 and int32 outputs.
-  float input_scale = 1;
 };
+
+// Whether the input's scale is part of the multipliers. Otherwise it is applied before them.
+inline bool FoldsInputScale(const Epilogue& epilogue) {
+  return IsEightBit(epilogue.output.type) || epilogue.inner || epilogue.unbiased;
+}
 
 ChannelTerms MakeChannelTerms(int64_t channels, Scratch& scratch);
 
@@ -44,6 +47,8 @@ struct Stretch {
   int64_t count;
   const uint8_t* residual;
   uint8_t* output;
+  // 1 if it is folded.
+  float input_scale;
 };
 
 // May overwrite the sums, and read past their end by kSlack. Of `operands`, it matters only which

@@ -22,6 +22,7 @@ void AddWorkload(CLI::App& command, WorkloadOptions& options) {
               "Inputs, as .npy or .json; repeatable");
   if (options.makes_up_inputs) AddShapes(command, options.shapes);
   command.add_flag("--unfused", options.unfused, "Run the nodes as the file has them");
+  command.add_flag("--quantize", options.quantize, "Run a float model's products in int8");
 }
 
 CLI::Option* AddKernel(CLI::App& command, WorkloadOptions& options) {

@@ -164,6 +164,14 @@ absl::StatusOr<std::string> ReportOutputs(std::span<const Output> outputs,
       absl::StrAppend(&entry.text,
                       comparison->passes ? "  matches: " : "  differs: ", comparison->text, "\n");
     }
+    if (const std::optional<Distance>& distance = output.from_float) {
+      entry.json["from_float"] = {{"cosine", distance->cosine},
+                                  {"relative_error", distance->relative_error},
+                                  {"largest_error", distance->largest_error}};
+      absl::StrAppendFormat(
+          &entry.text, "  from the float model: cosine %.6f, %.3g%% off, largest error %.3g\n",
+          distance->cosine, 100 * distance->relative_error, distance->largest_error);
+    }
     report.json["outputs"].push_back(std::move(entry.json));
     report.text += entry.text;
   }

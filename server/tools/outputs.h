@@ -26,10 +26,20 @@ struct Comparison {
   std::string text;
 };
 
+// Of one tensor from another, each taken as one vector.
+struct Distance {
+  double cosine;
+  // The norm of the difference, over that of the other.
+  double relative_error;
+  double largest_error;
+};
+
 struct Output {
   std::string name;
   Tensor tensor;
   std::optional<Comparison> comparison;
+  // For a model that was quantized at load.
+  std::optional<Distance> from_float;
 };
 
 // Returns the report. As JSON, it has the form of a REST v2 response.

@@ -1,5 +1,6 @@
 #include "server/tools/run.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_format.h"
@@ -33,9 +34,42 @@ Comparison Compare(const Tensor& got, const Tensor& expected, const RunOptions& 
                           failures, got.count(), largest)};
 }
 
+// Empty if their shapes differ, as those that depend on data may.
+std::optional<Distance> MeasureDistance(const Tensor& got, const Tensor& exact) {
+  if (got.info() != exact.info()) return std::nullopt;
+  double got_squares = 0;
+  double exact_squares = 0;
+  double error_squares = 0;
+  double products = 0;
+  double largest = 0;
+  for (int64_t i = 0; i < got.count(); ++i) {
+    const auto value = static_cast<double>(Element(got, i));
+    const auto wanted = static_cast<double>(Element(exact, i));
+    if (std::isinf(value) && value == wanted) continue;
+    got_squares += value * value;
+    exact_squares += wanted * wanted;
+    error_squares += (value - wanted) * (value - wanted);
+    products += value * wanted;
+    largest = std::max(largest, std::abs(value - wanted));
+  }
+  if (error_squares == 0) return Distance{1, 0, 0};
+  return Distance{products / std::sqrt(got_squares * exact_squares),
+                  std::sqrt(error_squares / exact_squares), largest};
+}
+
 absl::StatusOr<std::vector<Tensor>> Compute(const Workload& workload) {
   const Progress progress("Running");
   return Executor().Run(*workload.program, workload.inputs);
+}
+
+absl::Status CompareWithFloat(WorkloadOptions options, std::span<Output> outputs) {
+  options.quantize = false;
+  ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> exact, Compute(workload));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].from_float = MeasureDistance(outputs[i].tensor, exact[i]);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -55,6 +89,9 @@ absl::Status RunModel(const RunOptions& options, std::ostream& out) {
     if (!expected[i]) continue;
     outputs[i].comparison = Compare(results[i], *expected[i], options);
     if (!outputs[i].comparison->passes) wrong.push_back(Printable(ports[i].name));
+  }
+  if (options.workload.quantize) {
+    ABSL_RETURN_IF_ERROR(CompareWithFloat(options.workload, outputs));
   }
   ABSL_ASSIGN_OR_RETURN(const std::string report, ReportOutputs(outputs, options.outputs));
   out << report;

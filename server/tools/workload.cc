@@ -166,8 +166,9 @@ absl::StatusOr<Workload> LoadWorkload(const WorkloadOptions& options) {
   Workload workload;
   ABSL_ASSIGN_OR_RETURN(
       workload.program,
-      Program::Create(std::move(graph),
-                      {.fuse = !options.unfused, .forced_kernel = options.forced_kernel}));
+      Program::Create(std::move(graph), {.fuse = !options.unfused,
+                                         .quantize = options.quantize,
+                                         .forced_kernel = options.forced_kernel}));
   const std::vector<Port>& ports = workload.program->inputs();
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::optional<Tensor>> given,
                         ReadNamedTensors(options.inputs, ports, "input"));

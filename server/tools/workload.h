@@ -24,6 +24,7 @@ struct WorkloadOptions {
   bool makes_up_inputs = true;
   bool unfused = false;
   // As in ProgramOptions.
+  bool quantize = false;
   const product::SumKernel* forced_kernel = nullptr;
 };
 
