@@ -4,6 +4,7 @@
 
 #include "graph/ops/registry.h"
 #include "graph/ops/unary.h"
+#include "kernels/cpu/sine.h"
 
 namespace octavo {
 namespace {
@@ -72,8 +73,16 @@ absl::Status LowerCeil(Lowering& lowering) { return EmitReal<ceil>(lowering, "Ce
 absl::Status LowerFloor(Lowering& lowering) { return EmitReal<floor>(lowering, "Floor"); }
 absl::Status LowerRound(Lowering& lowering) { return EmitReal<rint>(lowering, "Round"); }
 absl::Status LowerLog(Lowering& lowering) { return EmitReal<log>(lowering, "Log"); }
-absl::Status LowerSin(Lowering& lowering) { return EmitReal<sin>(lowering, "Sin"); }
-absl::Status LowerCos(Lowering& lowering) { return EmitReal<cos>(lowering, "Cos"); }
+absl::Status LowerSin(Lowering& lowering) {
+  const auto real = [](double x, UnaryParameters) { return std::sin(x); };
+  return lowering.Emit(MakeUnaryOp({.name = "Sin", .real = real, .float_loop = cpu::Sines}));
+}
+
+absl::Status LowerCos(Lowering& lowering) {
+  const auto real = [](double x, UnaryParameters) { return std::cos(x); };
+  return lowering.Emit(MakeUnaryOp({.name = "Cos", .real = real, .float_loop = cpu::Cosines}));
+}
+
 absl::Status LowerTan(Lowering& lowering) { return EmitReal<tan>(lowering, "Tan"); }
 absl::Status LowerAsin(Lowering& lowering) { return EmitReal<asin>(lowering, "Asin"); }
 absl::Status LowerAcos(Lowering& lowering) { return EmitReal<acos>(lowering, "Acos"); }

@@ -56,6 +56,15 @@ class UnaryOp final : public Op {
           },
           "vector loop");
     }
+    if (type == DataType::kFloat32 && rule_.float_loop != nullptr) {
+      return InfallibleKernel(
+          [loop = rule_.float_loop, count = args.inputs[0].count()](const RunArgs& run) {
+            ParallelFor(count, cpu::kElementsPerThread, [&](int64_t begin, int64_t end) {
+              loop(run.input<float>(0) + begin, run.output<float>() + begin, end - begin);
+            });
+          },
+          "vector loop");
+    }
     if (IsFloat(type)) {
       return ConvertingKernel<double>(
           args, [rule = rule_](double x) { return rule.real(x, rule.parameters); });

@@ -24,6 +24,8 @@ struct UnaryRule {
   bool (*logical)(bool x) = nullptr;
   // Takes the place of `real` for float32.
   std::optional<cpu::Activation> vectorized;
+  // The same, for a loop that is no activation.
+  void (*float_loop)(const float* input, float* output, int64_t count) = nullptr;
   UnaryParameters parameters;
   bool gives_bool = false;
 };

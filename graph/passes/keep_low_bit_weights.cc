@@ -19,9 +19,6 @@
 namespace octavo {
 namespace {
 
-// A scale for fewer weights would take as much room as floats do.
-constexpr int64_t kLeastPackedBlock = 4;
-
 // The constant inputs of a valid DequantizeLinear. The parameters have the rank of the codes.
 struct CodedWeights {
   Tensor codes;
@@ -138,7 +135,6 @@ class WeightKeeper {
     const auto sharing = [&](int axis) {
       return scales[axis] == 1 ? shape[axis] : axis == weights.axis ? weights.block : 1;
     };
-    if (sharing(depth_axis) < std::min(kLeastPackedBlock, shape[depth_axis])) return {};
     const int column_axis = 1 - depth_axis;
     const int bits = weights.FitFourBits() ? 4 : 8;
     const low_bit::Codes codes{weights.codes.data<uint8_t>(), 8, bits, weights.is_signed()};
@@ -148,6 +144,8 @@ class WeightKeeper {
                                  .bits = bits,
                                  .has_zeros = weights.zeros.has_value(),
                                  .zero = static_cast<float>(codes.offset())};
+    // With very short blocks or very few columns, the floats are smaller.
+    if (ElementCount(format.packed_shape()) >= weights.codes.count()) return {};
     low_bit::Codes zeros = codes;
     if (weights.zeros) zeros.bytes = weights.zeros->data<uint8_t>();
     const Shape scale_steps = Strides(scales);

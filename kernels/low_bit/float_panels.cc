@@ -120,6 +120,7 @@ HWY_NOINLINE HWY_FLATTEN void SumFloatsWith(const Format format, const uint32_t*
       Unroll<kVectors>([&](auto i) HWY_ATTR { decoders[i].Start(format, from + i * kLanes); });
       from += format.header_size();
       for (int64_t word = 0; word < words; ++word, from += kPanelWidth) {
+        PrefetchAhead(from);
         Unroll<Decode::kWordCodes>([&](auto position) HWY_ATTR {
           Unroll<kVectors>([&](auto i) HWY_ATTR {
             const Floats weights = decoders[i].template Weights<decltype(position)::value>(

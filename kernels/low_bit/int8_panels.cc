@@ -95,6 +95,7 @@ HWY_INLINE void SumChunk(const uint32_t* from, int64_t words, const Int8Chunk* c
     Unroll<kRows * kVectors>([&](auto i) HWY_ATTR { sums[i] = hn::Zero(ShortTag()); });
     for (int64_t word = 0; word < words; ++word) {
       const uint32_t* codes = from + word * kPanelWidth;
+      if (kRows <= 2 && !kHigh) PrefetchAhead(codes);
       AddHalves<kRows, kVectors, kHigh>(codes, chunks, word * (32 / kBits), sums);
       if (kBits == 4) AddHalves<kRows, kVectors, true>(codes, chunks, word * 8 + 4, sums);
     }
@@ -119,6 +120,8 @@ HWY_NOINLINE HWY_FLATTEN void SumInt8(const Format format, const uint32_t* panel
     const Int8Chunk* chunks = all_chunks;
     for (const uint32_t* block = panel; block < end; block += block_size) {
       const uint32_t* header = block + column;
+      if (kRows <= 2) PrefetchAhead(header);
+      if (kRows <= 2 && format.has_zeros) PrefetchAhead(header + kPanelWidth);
       for (int64_t word = 0; word < words; word += kChunkWords, chunks += kInt8Rows) {
         hn::Vec<IntTag> totals[kRows * kVectors];
         const uint32_t* from = header + format.header_size() + word * kPanelWidth;

@@ -43,6 +43,17 @@ HWY_INLINE Floats LoadFloats(const uint32_t* words) {
   return hn::BitCast(FloatTag(), hn::LoadU(WordTag(), words));
 }
 
+// With so few rows that memory sets the pace, a loop calls this for each row of words that it
+// reads.
+HWY_INLINE void PrefetchAhead(const uint32_t* words) {
+  constexpr uintptr_t kDistance = 4096;
+  for (const uintptr_t line : {0, 64}) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(words) + kDistance + line;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a hint, which may lie past the weights.
+    __builtin_prefetch(reinterpret_cast<const void*>(address));
+  }
+}
+
 // Stores the tile's `sums`, whose rows are kPanelWidth apart, as cpu::MultiplyTile would.
 HWY_INLINE void FinishTile(const PanelTile& tile, const float* sums) {
   const FloatTag d;

@@ -80,7 +80,8 @@ class CachePositionsOp final : public CacheOp {
 
   absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override {
     ABSL_ASSIGN_OR_RETURN(const CacheLengths lengths, CacheLengths::Read(args.inputs));
-    return Kernel{[lengths, width = args.inputs[kCacheExtra].shape.back()](const RunArgs& run) {
+    const int64_t width = args.inputs[kCacheExtra].present ? args.inputs[kCacheExtra].shape[1] : 0;
+    return Kernel{[lengths, width](const RunArgs& run) {
       const auto* stated = run.input<int64_t>(kCacheExtra);
       for (int64_t entry = 0; entry < lengths.batch; ++entry) {
         int64_t* row = run.output<int64_t>() + entry * lengths.fresh;
