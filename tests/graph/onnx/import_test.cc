@@ -87,7 +87,7 @@ TEST(Import, ReadsNarrowTypesFromTheirWideFields) {
 
 TEST(Import, ListsEveryProblemWithItsNode) {
   const auto graph = Import(ParseModel(R"(
-      g (float[N] x, string[1] text) => (float[N] y) <int4[2] packed = {33}> {
+      g (float[N] x, string[1] text) => (float[N] y) <float4e2m1[2] packed = {33}> {
         [first] a = Unheard(x)
         [second] b = Unheard(a)
         [third] c = Relu<slope = 2.0>(b)
@@ -104,7 +104,7 @@ TEST(Import, ListsEveryProblemWithItsNode) {
             HasSubstr("Relu 'third': attribute 'slope' is not supported"),
             HasSubstr("Relu 'fourth': operator com.example.Relu is not supported"),
             HasSubstr("Cast 'fifth': attribute 'to': type complex64 is not supported"),
-            HasSubstr("tensor 'packed' of Add 'sixth': type int4 is not supported"),
+            HasSubstr("tensor 'packed' of Add 'sixth': type float4e2m1 is not supported"),
             HasSubstr("tensor 'missing' of Add giving 'y': nothing defines it")));
 }
 
