@@ -8,21 +8,23 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import graphs
 import grpc
+import http2
 import numpy as np
 import octavo
 from calls import CHANNEL_OPTIONS, ROW, floats, request
 from harness import PATIENCE_S, ROOT, Server
 from rest import body
 from test_stopping import PIXEL, endless
-from tritonclient.grpc import service_pb2_grpc
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 STREAM_LENGTH = 200
+STREAM_METHOD = "/inference.GRPCInferenceService/ModelStreamInfer"
 # Its reply from `outer` has 24 MiB.
 COLUMN = np.arange(2500, dtype=np.float32).reshape(-1, 1)
 OUTER_SUM = (COLUMN + COLUMN.T).tobytes()
@@ -35,6 +37,11 @@ class SoakError(Exception):
 def expect(condition: object, fault: str) -> None:
     if not condition:
         raise SoakError(fault)
+
+
+def check_stream(replies: Iterable[Any], answers: Sequence[bytes]) -> None:
+    got = [reply.error_message or reply.infer_response.raw_output_contents[0] for reply in replies]
+    expect(got == list(answers), "a streamed reply changed or is missing")
 
 
 def build_repository(folder: Path) -> Path:
@@ -57,6 +64,7 @@ class Traffic:
         # Large replies that came, and those that the budget had no room for.
         self.large: collections.Counter[str] = collections.Counter()
         self._one_crowd = threading.Lock()
+        self._of_thread = threading.local()
         numbers = np.random.default_rng(0)
         requests = []
         for i in range(60):
@@ -66,6 +74,7 @@ class Traffic:
             requests[-1].inputs[0].name = "image"
         # What each gives alone, on a quiet server.
         self.known = [(each, self.infer(each).raw_output_contents[0]) for each in requests]
+        self.serialized = [(each.SerializeToString(), answer) for each, answer in self.known]
         self.matrices = list(numbers.integers(-128, 128, (8, 16, 16), np.int8))
 
     def open_channel(self) -> grpc.Channel:
@@ -81,11 +90,18 @@ class Traffic:
 
     def stream(self) -> None:
         messages, answers = zip(*random.choices(self.known, k=STREAM_LENGTH), strict=True)
-        replies = self.stub.ModelStreamInfer(iter(messages), timeout=PATIENCE_S)
-        got = [
-            reply.error_message or reply.infer_response.raw_output_contents[0] for reply in replies
-        ]
-        expect(got == list(answers), "a streamed reply changed or is missing")
+        check_stream(self.stub.ModelStreamInfer(iter(messages), timeout=PATIENCE_S), answers)
+
+    def bare_stream(self) -> None:
+        """The same without grpcio, which takes longer over a message than the server does."""
+        if not hasattr(self._of_thread, "connection"):
+            context = ssl.create_default_context(cadata=self.authority.decode())
+            self._of_thread.connection = http2.Connection(self.server.grpc, context)
+        messages, answers = zip(*random.choices(self.serialized, k=STREAM_LENGTH), strict=True)
+        outcome = self._of_thread.connection.call(STREAM_METHOD, messages)
+        expect(outcome.is_ok(), f"a stream ended as {outcome.trailers or outcome.reset}")
+        parse = service_pb2.ModelStreamInferResponse.FromString
+        check_stream(map(parse, outcome.messages()), answers)
 
     def large_reply(self) -> None:
         call = self.stub.ModelInfer.future(request("outer", COLUMN), timeout=PATIENCE_S)
@@ -173,7 +189,8 @@ class Traffic:
     def mix(self) -> dict[Callable[[], None], float]:
         return {
             self.model: 600,
-            self.stream: 50,
+            self.stream: 5,
+            self.bare_stream: 45,
             self.changing_model: 150,
             self.operator: 80,
             self.bad_request: 70,
@@ -185,4 +202,5 @@ class Traffic:
         }
 
     def requests_in(self, kind: Callable[[], None]) -> int:
-        return {"stream": STREAM_LENGTH, "slow_readers": 48}.get(kind.__name__, 1)
+        counts = {"stream": STREAM_LENGTH, "bare_stream": STREAM_LENGTH, "slow_readers": 48}
+        return counts.get(kind.__name__, 1)
