@@ -15,11 +15,15 @@ sys.path.append(str(ROOT / "deploy/load"))
 
 from run_load import CPUS, serving  # isort: skip
 import ghz
-from load_runs import Driver
+from load_runs import Driver, Row
 from load_workloads import WORKLOADS, Workload
 
 # ghz needs about as much CPU for a small call as the server does.
 MOST_PEAK_PER_SECOND = 900
+# With more, calls grow old in ghz before it sends them.
+MOST_GHZ_CPU = 0.5
+# Small calls need the second to fill their batches.
+PEAK_CLIENTS = (32, 128)
 
 
 @contextlib.contextmanager
@@ -32,25 +36,38 @@ def sharing_cpu(cpu: int, spinners: int) -> Iterator[None]:
         yield
 
 
+def cpu_share(run: Row) -> float:
+    return run["server_cpu_seconds"] / run["seconds"]
+
+
 def measure(workload: Workload, seconds: float, folder: Path) -> None:
     with serving(workload, CPUS[-1:]) as server:
         driver = Driver(server, workload, workload.write_request(server.grpc, folder), 1000)
-        alone = driver.run("closed", 2)[0]["ok_per_second"]
-        spinners = int(alone // MOST_PEAK_PER_SECOND)
+        alone = driver.run("closed", 2)[0]
+        spinners = int(
+            max(alone["ok_per_second"] / MOST_PEAK_PER_SECOND, 3 * alone["ghz_cpu"] / MOST_GHZ_CPU)
+        )
         with sharing_cpu(CPUS[-1], spinners):
-            peak = driver.run("closed", 3)[0]["ok_per_second"]
-            print(f"{workload.name} on {ghz.cpu_name(server)}")
-            print(f"  beside {spinners} busy loops, its peak is {peak:.0f}/s")
+            runs = (driver.run("closed", 2, "--concurrency", each)[0] for each in PEAK_CLIENTS)
+            best = max(runs, key=lambda run: run["ok_per_second"])
+            peak = best["ok_per_second"]
+            print(f"{workload.name} on {ghz.cpu_name(server)}, beside {spinners} busy loops")
+            print(f"  its peak is {peak:.0f}/s, on {cpu_share(best):.0%} of a CPU")
             for connections in (1, 32):
                 flags = ["--rps", round(3 * peak), "--timeout", "1s", "--connections", connections]
                 row, load = driver.run("fixed", seconds, *flags)
                 offered = (row["ok"] + row["failed"]) / seconds
                 # Replies to the calls that are under way at the end still come in.
                 timely = sum(moment <= seconds for moment in load.ok_times) / seconds
+                # Each waking thread gets a share beside the busy loops, which is not to our credit.
+                share = timely / peak / max(1, cpu_share(row) / cpu_share(best))
+                late = row["server_codes"].get("OK", 0) - row["ok"]
                 print(
-                    f"  {connections} connections: {offered:.0f}/s offered, "
-                    f"{timely / peak:.0%} of the peak in time; ghz {row['codes']}, "
-                    f"at {row['ghz_cpu']:.0%} CPU; the server {row['server_codes']}",
+                    f"  {connections} connections: {offered / peak:.1f}x offered, "
+                    f"{share:.0%} of the peak in time, on {cpu_share(row):.0%} of a CPU; "
+                    f"{late} late replies counted as OK\n"
+                    f"    ghz {row['codes']}, at {row['ghz_cpu']:.0%} CPU; "
+                    f"the server {row['server_codes']}",
                     flush=True,
                 )
 

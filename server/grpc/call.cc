@@ -2,6 +2,7 @@
 
 #include <grpcpp/impl/proto_utils.h>
 
+#include <atomic>
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -19,6 +20,8 @@ constexpr size_t kMaxEncodedMessageBytes = 6000;
 
 // A deadline further off is treated as none, which also keeps the clock arithmetic in range.
 constexpr auto kLongestWait = std::chrono::hours(24 * 365);
+
+constinit std::atomic<Clock::duration> shortest_timeout = Clock::duration::max();
 
 std::string Shortened(std::string_view message) {
   size_t encoded_bytes = 0;
@@ -45,12 +48,17 @@ std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context, CallAcco
   auto job = std::make_unique<Job>();
   job->account = &account;
   const auto remaining = context.deadline() - std::chrono::system_clock::now();
-  if (remaining < kLongestWait) job->deadline = job->caller_deadline = job->arrival + remaining;
+  if (remaining < kLongestWait) {
+    job->deadline = job->caller_deadline = job->arrival + remaining;
+    if (remaining < shortest_timeout.load()) shortest_timeout = remaining;
+  }
   job->cancelled = [&context] { return context.IsCancelled(); };
   job->id = HeaderOf(context, "x-request-id");
   job->trace_id = TraceIdOf(HeaderOf(context, "traceparent"));
   return job;
 }
+
+Clock::duration TakeShortestTimeout() { return shortest_timeout.exchange(Clock::duration::max()); }
 
 absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::Message& request,
                           CallAccount& account) try {

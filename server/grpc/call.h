@@ -7,10 +7,13 @@
 #include <grpcpp/support/server_callback.h>
 #include <grpcpp/support/status.h>
 
+#include <array>
+#include <cstddef>
 #include <memory>
 #include <optional>
 
 #include "absl/status/status.h"
+#include "google/protobuf/arena.h"
 #include "google/protobuf/message.h"
 #include "server/core/job.h"
 
@@ -18,6 +21,9 @@ namespace octavo {
 
 // A job that follows the call's deadline and cancellation, and is named by its headers.
 std::unique_ptr<Job> NewJob(const grpc::CallbackServerContext& context, CallAccount& account);
+
+// The least time that a new job was given since this was last asked, or else the largest duration.
+Clock::duration TakeShortestTimeout();
 
 // Empties `bytes`, whatever the outcome.
 absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::Message& request,
@@ -45,9 +51,8 @@ class UnaryCall final : public grpc::ServerUnaryReactor {
     }
     serve(NewJob(context, account_), *request_, *response_,
           [this, &context, &reply](absl::Status status) {
-            request_.reset();
             if (status.ok()) status = SerializeReply(*response_, reply, account_);
-            response_.reset();
+            arena_.reset();
             context.AddTrailingMetadata("server-timing", account_.ServerTiming());
             Finish(ToGrpcStatus(status));
           });
@@ -57,8 +62,12 @@ class UnaryCall final : public grpc::ServerUnaryReactor {
 
  private:
   CallAccount account_;
-  std::optional<Request> request_{std::in_place};
-  std::optional<Response> response_{std::in_place};
+  // Holds the two messages of a small call without any allocation.
+  alignas(std::max_align_t) std::array<char, 2048> first_block_;
+  std::optional<google::protobuf::Arena> arena_{std::in_place, first_block_.data(),
+                                                first_block_.size()};
+  Request* const request_ = google::protobuf::Arena::Create<Request>(&*arena_);
+  Response* const response_ = google::protobuf::Arena::Create<Response>(&*arena_);
 };
 
 }  // namespace octavo

@@ -17,6 +17,7 @@ constexpr size_t kSmallCallBytes = size_t{16} << 10;
 constexpr size_t kBytesPerCall = size_t{16} << 10;
 // A piece of this size has its own slice, and so is freed with its call.
 constexpr size_t kOwnSliceBytes = size_t{4} << 10;
+constexpr auto kLateUploadMemory = std::chrono::milliseconds(100);
 // Each block of headers changes the table that later ones are compressed with, so gRPC has to see
 // those of a refused call too. On a stream that no client can open, it decodes and drops them.
 constexpr uint32_t kNoCallsStream = 2;
@@ -55,7 +56,10 @@ void CallGate::FromServer(std::string_view bytes) {
     const auto call = piece->is_first ? calls_.find(header.stream) : calls_.end();
     if (call == calls_.end()) continue;
     if (header.type == FrameType::kData) {
-      if (!std::exchange(call->second.answered, true)) governor_.OnReply();
+      if (!std::exchange(call->second.answered, true)) {
+        governor_.OnReply();
+        governor_.OnClose();
+      }
       EndArrival(call->second);
     } else if (header.type == FrameType::kReset ||
                (header.type == FrameType::kHeaders && (header.flags & http2::kEndStream) != 0)) {
@@ -95,6 +99,10 @@ void CallGate::OnData(const FramePiece& piece, SliceBuffer& admitted) {
     http2::AppendFrame(FrameType::kReset, header.stream, http2::kCancel, gathered_);
     return Close(call);
   }
+  // Clients take turns between their uploads, so with too many, all of them end late.
+  if (!call->second.answered && governor_.IsTooLong(now_ - call->second.opened)) {
+    uploads_late_until_ = now_ + kLateUploadMemory;
+  }
   if ((header.flags & http2::kEndStream) != 0) EndArrival(call->second);
   header.AppendTo(gathered_);
   if (header.length < kOwnSliceBytes) {
@@ -113,9 +121,10 @@ void CallGate::OnReset(uint32_t stream) {
 }
 
 bool CallGate::TryOpen(uint32_t stream) {
-  OpenCall call;
+  OpenCall call{now_};
   if (calls_.size() >= kAssuredCalls &&
-      !(governor_.Admits(last_loss_) && call.charge.GrowTo(kBytesPerCall).ok())) {
+      !(governor_.Admits(last_loss_, now_ < uploads_late_until_, now_) &&
+        call.charge.GrowTo(kBytesPerCall).ok())) {
     return false;
   }
   calls_.emplace(stream, std::move(call));
@@ -139,7 +148,7 @@ void CallGate::EndArrival(OpenCall& call) {
 
 void CallGate::Close(OpenCalls::iterator call) {
   EndArrival(call->second);
-  governor_.OnClose();
+  if (!call->second.answered) governor_.OnClose();
   calls_.erase(call);
 }
 

@@ -38,6 +38,7 @@ class CallGate {
 
  private:
   struct OpenCall {
+    Clock::time_point opened;
     MemoryCharge charge{MemoryUse::kRequests};
     // What has come since its last reply, until its client has sent all.
     size_t arriving_bytes = 0;
@@ -65,6 +66,7 @@ class CallGate {
   bool newest_was_refused_ = false;
   Clock::time_point now_;
   Clock::time_point last_loss_ = Clock::time_point::min();
+  Clock::time_point uploads_late_until_;
   // Small pieces for gRPC, which share one slice.
   std::string gathered_;
   size_t dropped_bytes_ = 0;

@@ -21,7 +21,7 @@ constexpr int kUnacknowledgedMs = 20'000;
 constexpr size_t kSmallInboxBytes = size_t{16} << 10;
 constexpr size_t kLargeInboxBytes = size_t{120} << 10;
 // Past either, the socket is not read.
-constexpr size_t kMostReadAheadBytes = size_t{256} << 10;
+constexpr size_t kMostReadAheadBytes = size_t{1} << 20;
 constexpr size_t kMostRefusalBytes = size_t{64} << 10;
 // Smaller slices are copied together, since one system call takes only so many.
 constexpr size_t kLeastUncopiedBytes = size_t{2} << 10;
@@ -50,7 +50,9 @@ class GrpcConnection::Endpoint final : public EventEngine::Endpoint {
   ~Endpoint() override { connection_->Cut(); }
 
   bool Read(Done done, SliceBuffer* bytes, ReadArgs /*arguments*/) override {
-    connection_->Post([read = Transfer{bytes, std::move(done)}](GrpcConnection& self) mutable {
+    connection_->Post([read = Transfer{bytes, std::move(done)},
+                       queued = Clock::now()](GrpcConnection& self) mutable {
+      if (!self.closed_) self.port_.governor.OnStep(queued, Clock::now());
       self.read_ = std::move(read);
       self.Deliver();
     });
@@ -141,8 +143,11 @@ void GrpcConnection::Receive() {
 void GrpcConnection::OnReceived(size_t size) {
   if (closed_) return;
   inbox_was_filled_ = size == inbox_size_;
+  const Clock::time_point now = Clock::now();
+  if (admitted_.Length() == 0) admitted_since_ = now;
+  port_.governor.OnStep(admitted_since_, now);
   try {
-    gate_.FromClient({inbox_.get(), size}, Clock::now(), admitted_);
+    gate_.FromClient({inbox_.get(), size}, now, admitted_);
   } catch (const std::bad_alloc&) {
     return Close();
   }

@@ -76,6 +76,7 @@ class GrpcConnection : public std::enable_shared_from_this<GrpcConnection> {
   bool receiving_ = false;
   bool client_done_ = false;
   SliceBuffer admitted_;
+  Clock::time_point admitted_since_;
   Transfer read_;
 
   std::string outbox_;

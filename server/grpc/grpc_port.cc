@@ -8,6 +8,7 @@
 #include "kernels/errors.h"
 #include "kernels/memory_budget.h"
 #include "server/core/machine.h"
+#include "server/grpc/call.h"
 #include "server/grpc/grpc_connection.h"
 #include "server/grpc/loop_engine.h"
 #include "server/transport/listener.h"
@@ -19,21 +20,22 @@ namespace {
 // Two full batches for each worker.
 constexpr int64_t kLeastCallsPerCpu = 128;
 
-IntakeGovernor::Options GovernorOptions(const TransportLimits& limits) {
+IntakeGovernor::Options GovernorOptions(const TransportLimits& limits, int max_calls) {
   // The rest of the budget is for parsing those messages, and for answering them.
-  return {std::min(limits.max_bytes_in_transit(), memory_budget::Limit() / 3),
-          kLeastCallsPerCpu * UsableCpus(), [] {
-            return IntakeGovernor::CpuTimes{GrpcLoopTime(), CpuTime(CLOCK_PROCESS_CPUTIME_ID)};
-          }};
+  return {
+      std::min(limits.max_bytes_in_transit(), memory_budget::Limit() / 3),
+      kLeastCallsPerCpu * UsableCpus(), max_calls,
+      [] { return IntakeGovernor::CpuTimes{GrpcLoopTime(), CpuTime(CLOCK_PROCESS_CPUTIME_ID)}; },
+      TakeShortestTimeout};
 }
 
 class AsioPort final : public GrpcPort {
  public:
-  AsioPort(const TransportLimits& limits, const SecuritySource& security,
+  AsioPort(const TransportLimits& limits, int max_calls, const SecuritySource& security,
            std::unique_ptr<grpc::experimental::PassiveListener> intake)
       : limits_(limits),
         intake_(std::move(intake)),
-        governor_(GovernorOptions(limits)),
+        governor_(GovernorOptions(limits, max_calls)),
         closer_(limits.max_connections),
         shared_{*intake_, governor_, closer_, std::bind_front(&AsioPort::Forget, this)},
         tls_(security, HttpVersion::k2),
@@ -98,9 +100,9 @@ class AsioPort final : public GrpcPort {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcPort>> GrpcPort::Open(
-    const Address& address, const TransportLimits& limits, const SecuritySource& security,
-    std::unique_ptr<grpc::experimental::PassiveListener> intake) {
-  auto port = std::make_unique<AsioPort>(limits, security, std::move(intake));
+    const Address& address, const TransportLimits& limits, int max_calls,
+    const SecuritySource& security, std::unique_ptr<grpc::experimental::PassiveListener> intake) {
+  auto port = std::make_unique<AsioPort>(limits, max_calls, security, std::move(intake));
   ABSL_RETURN_IF_ERROR(port->Listen(address));
   return port;
 }

@@ -17,8 +17,8 @@ class GrpcPort {
  public:
   // Gives each connection to `intake`, whose server must have started.
   static absl::StatusOr<std::unique_ptr<GrpcPort>> Open(
-      const Address& address, const TransportLimits& limits, const SecuritySource& security,
-      std::unique_ptr<grpc::experimental::PassiveListener> intake);
+      const Address& address, const TransportLimits& limits, int max_calls,
+      const SecuritySource& security, std::unique_ptr<grpc::experimental::PassiveListener> intake);
   // Cuts what is still open, and waits until the last replies have reached their clients.
   virtual ~GrpcPort() = default;
 

@@ -7,6 +7,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <algorithm>
 #include <future>
 #include <utility>
 
@@ -22,6 +23,10 @@ namespace {
 
 // They serve only reflection, loading and unloading.
 constexpr int kMaxSynchronousThreads = 256;
+
+// Far more than can wait here. A call that its client holds back grows old, and some clients then
+// still state its whole deadline.
+constexpr int kStreamsPerConnection = 16384;
 
 // Clients may ping twice as often as the SDKs do. The server's own pings find clients that are
 // gone, and so free their replies.
@@ -50,7 +55,8 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& opt
   builder.RegisterCallbackGenericService(result->unknown_methods_.get());
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.max_message_bytes));
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxSynchronousThreads));
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, max_calls);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
+                             std::max(kStreamsPerConnection, max_calls));
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kLeastPingIntervalMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
@@ -64,7 +70,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Options& opt
   if (result->server_ == nullptr) return absl::InternalError("gRPC did not start");
   result->SetServing(false);
   ABSL_ASSIGN_OR_RETURN(result->port_,
-                        GrpcPort::Open(address, limits, security, std::move(intake)));
+                        GrpcPort::Open(address, limits, max_calls, security, std::move(intake)));
   result->address_ = {address.host, result->port_->number()};
   return result;
 }

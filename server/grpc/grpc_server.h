@@ -32,7 +32,7 @@ class GrpcServer {
     TransportLimits limits;
     // After this, unless it is 0, a client is asked to reconnect, and so may find a new replica.
     Clock::duration max_connection_age;
-    // In flight on one connection.
+    // Unanswered on all connections together, while the port's threads are behind.
     int max_calls;
   };
 

@@ -12,6 +12,7 @@ using std::chrono::milliseconds;
 
 constexpr size_t kMaxBytes = 100'000;
 constexpr int kLeastCalls = 8;
+constexpr int kMostCalls = 50;
 
 std::string Frame(FrameType type, uint32_t stream, const std::string& payload, uint8_t flags = 0) {
   std::string bytes;
@@ -69,7 +70,9 @@ class CallGateTest : public testing::Test {
 
   Clock::time_point now_ = Clock::time_point(std::chrono::hours(1));
   IntakeGovernor::CpuTimes cpu_;
-  IntakeGovernor governor_{{kMaxBytes, kLeastCalls, [this] { return cpu_; }}};
+  Clock::duration timeout_ = Clock::duration::max();
+  IntakeGovernor governor_{
+      {kMaxBytes, kLeastCalls, kMostCalls, [this] { return cpu_; }, [this] { return timeout_; }}};
   CallGate gate_{governor_};
   uint32_t stream_ = 1;
 };
@@ -132,6 +135,38 @@ TEST_F(CallGateTest, LastingWasteLimitsCallsUntilNoneMeetsTheLimit) {
   EXPECT_EQ(Pass(headers(stream_ += 2), 1), headers(2));
   for (int i = 0; i < 10; ++i) RunPeriod(0, 0, 0);
   EXPECT_EQ(OpenUpTo(100), 100);
+}
+
+TEST_F(CallGateTest, UnansweredCallsAreBoundedWhileTheLoopIsBehind) {
+  for (int i = 0; i < kMostCalls; ++i) {
+    Open();
+    gate_.FromServer(Frame(FrameType::kData, stream_, "a stream's first reply"));
+  }
+  governor_.OnStep(now_ - milliseconds(100), now_);
+  EXPECT_EQ(OpenUpTo(100), kMostCalls);
+  now_ += milliseconds(400);
+  governor_.OnStep(now_ - milliseconds(1), now_);
+  EXPECT_EQ(OpenUpTo(100), 100);
+}
+
+TEST_F(CallGateTest, ASlowLoopLimitsCallsOnlyIfItThreatensTheirDeadlines) {
+  for (const auto& [seconds, admitted] : {std::pair(20, 10), {1, 0}}) {
+    timeout_ = std::chrono::seconds(seconds);
+    RunPeriod(0, 0, 0);
+    governor_.OnStep(now_ - milliseconds(100), now_);
+    EXPECT_EQ(OpenUpTo(10), admitted);
+  }
+}
+
+TEST_F(CallGateTest, SoDoesASlowUpload) {
+  for (const auto& [seconds, admitted] : {std::pair(20, 10), {1, 0}}) {
+    timeout_ = std::chrono::seconds(seconds);
+    Open();
+    RunPeriod(0, 0, 0);
+    RunPeriod(0, 0, 0);
+    Pass(Frame(FrameType::kData, stream_, "more"));
+    EXPECT_EQ(OpenUpTo(10), admitted);
+  }
 }
 
 TEST_F(CallGateTest, CheapOrBriefWasteLimitsNothing) {
