@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import math
 import os
 import subprocess
 import tempfile
@@ -165,6 +166,22 @@ class Case:
 
     def median_ms(self, seconds: float, *flags: object, batch: int = 1, threads: int = 1) -> float:
         return self.bench(seconds, *flags, batch=batch, threads=threads)["median_ms"]
+
+    def integer_products(self) -> int:
+        """Of 8-bit weights, as the model defines them."""
+        with tempfile.TemporaryDirectory() as folder:
+            report = call_octavo("explain", self.path, "--json", *self._input_flags(folder))
+        count = 0
+        for step in json.loads(report)["steps"]:
+            if step["op"] not in ("IntegerConv", "IntegerMatMul"):
+                continue
+            data, weights, output = (
+                json.loads(info[info.index("[") :])
+                for info in (*step["inputs"][:2], *step["outputs"])
+            )
+            depth = math.prod(weights) // output[-1] if step["op"] == "IntegerConv" else data[-1]
+            count += math.prod(output) * depth
+        return count
 
     def message(self) -> Any:
         return to_message(self.request)

@@ -36,6 +36,20 @@ def _settled(turn: Callable[[float], float], seconds: float, threads: int) -> fl
     return turn(seconds)
 
 
+def _kernel_rates(*flags: str) -> list[Row]:
+    program = BINARY.parent / "bench/kernels/kernel_bench"
+    with pinned(CPUS[-1:]):
+        report = json.loads(subprocess.check_output([program, "--benchmark_format=json", *flags]))
+    return [each for each in report["benchmarks"] if "OPS" in each]
+
+
+@functools.cache
+def _peak_gops() -> float:
+    """The best of many short turns, as a model's own rate is."""
+    flags = ["--benchmark_filter=^peak", "--benchmark_min_time=0.01s", "--benchmark_repetitions=30"]
+    return max(each["OPS"] for each in _kernel_rates(*flags)) / 1e9
+
+
 def _race(model: str, batch: int, threads: int, options: Namespace) -> Row:
     case = load_case(model)
     with engines.octavo(case, batch, threads) as ours:
@@ -54,7 +68,9 @@ def _race(model: str, batch: int, threads: int, options: Namespace) -> Row:
             fitting = int(LONE_ROUND_S * options.length / (time.perf_counter() - start))
             rounds = options.rounds * max(LEAST_LONE_TURNS, fitting)
         ms = paired.take_turns(turns, rounds)
+    gops = 2 * batch * case.integer_products() / min(ms["octavo"]) / 1e6
     return {
+        "peak_share": gops / threads / _peak_gops(),
         "ms": paired.medians(ms),
         "ratio": {name: paired.ratio(ms[name], ms["octavo"]) for name in engines.PEERS},
         "error": {
@@ -87,14 +103,9 @@ def exactness(options: Namespace) -> Iterator[Row]:
 
 
 def kernels(options: Namespace) -> Iterator[Row]:
-    program = BINARY.parent / "bench/kernels/kernel_bench"
-    flags = ["--benchmark_format=json", f"--benchmark_min_time={0.05 * options.length}s"]
-    with pinned(CPUS[-1:]):
-        report = json.loads(subprocess.check_output([program, *flags]))
     rates: dict[str, dict[str, float]] = {}
-    for each in report["benchmarks"]:
-        if "OPS" in each:
-            shape, _, contender = each["name"].rpartition("/")
-            rates.setdefault(shape or contender, {})[contender] = each["OPS"] / 1e9
+    for each in _kernel_rates(f"--benchmark_min_time={0.05 * options.length}s"):
+        shape, _, contender = each["name"].rpartition("/")
+        rates.setdefault(shape or contender, {})[contender] = each["OPS"] / 1e9
     for shape, gops in rates.items():
         yield {"kernel": shape, "gops": gops}

@@ -1,12 +1,13 @@
 """The tables of docs/performance.md, ready to paste."""
 
 from collections.abc import Iterator, Mapping
+from statistics import geometric_mean
 
-from cases import SYNTHETIC_MODELS, Row
+from cases import Row
 from engines import PEERS
 from paired import describe
 from tables import number, table
-from targets import TITLES, mean_speedup
+from targets import TITLES, real_int8, speedup
 
 UNITS = {
     "minilm": "tokens",
@@ -20,12 +21,15 @@ def engines(rows: list[Row]) -> str:
     lines = [
         {"Model": TITLES[row["model"]], "Octavo, ms": row["ms"]["octavo"]}
         | {TITLES[peer]: describe(row["ratio"][peer]) for peer in PEERS}
+        | {"Share of peak": f"{row['peak_share']:.0%}" if row["peak_share"] else ""}
         for row in rows
     ]
-    if any(row["model"] not in SYNTHETIC_MODELS for row in rows):
+    if real := real_int8(rows):
+        means = {peer: geometric_mean(speedup(row, peer) for row in real) for peer in PEERS}
         lines.append(
-            {"Model": "Geometric mean of the real models", "Octavo, ms": ""}
-            | {TITLES[peer]: f"{mean_speedup(rows, peer):.2f}x" for peer in PEERS}
+            {"Model": "Geometric mean of the real int8 models", "Octavo, ms": ""}
+            | {TITLES[peer]: f"{mean:.2f}x" for peer, mean in means.items()}
+            | {"Share of peak": ""}
         )
     return table(lines)
 

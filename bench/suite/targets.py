@@ -4,12 +4,25 @@ import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from cases import SYNTHETIC_MODELS, Row
+from cases import INT8_MODELS, OTHER_WIDTH_MODELS, Row
 
 TITLES = {
     "resnet50": "ResNet-50",
     "resnet18": "ResNet-18",
     "mobilenetv2": "MobileNetV2",
+    "mobilenetv3": "MobileNetV3",
+    "efficientnet": "EfficientNet-B0",
+    "convnext": "ConvNeXt-T",
+    "swin": "Swin-T",
+    "ocr-detector:640": "OCR detector, 640 pixels",
+    "minilm-static:128": "MiniLM, static, 128 tokens",
+    "minilm-nncf:128": "MiniLM, NNCF, 128 tokens",
+    "whisper-encoder": "Whisper-tiny encoder",
+    "whisper-decoder:4": "Whisper-tiny decoder, 4 tokens",
+    "resnet18-float": "ResNet-18, float",
+    "minilm-float:128": "MiniLM, float, 128 tokens",
+    "minilm-16bit:128": "MiniLM, 16-bit, 128 tokens",
+    "minilm-4bit:128": "MiniLM, 4-bit, 128 tokens",
     "ocr": "OCR recognizer",
     "ocr:320": "OCR recognizer, 320 pixels",
     "gpt2-step": "GPT-2 step",
@@ -57,30 +70,34 @@ def speedup(row: Row, peer: str) -> float:
     return row["ratio"][peer][1]
 
 
-def mean_speedup(rows: list[Row], peer: str) -> float:
-    """Synthetic models count only if there is no other."""
-    real = [row for row in rows if row["model"] not in SYNTHETIC_MODELS]
-    return statistics.geometric_mean(speedup(row, peer) for row in real or rows)
+def lead(row: Row) -> float:
+    """Over the faster peer."""
+    return min(speedup(row, peer) for peer in ("onnxruntime", "openvino"))
 
 
-def _worst_speedup(measure: str, target: float, rows: list[Row], peer: str) -> Verdict:
-    worst = min(rows, key=lambda row: speedup(row, peer))
-    note = (
-        f" at worst ({TITLES[worst['model']]}, batch {worst['batch']}, threads {worst['threads']});"
-        f" met in {sum(speedup(row, peer) >= target for row in rows)} of {len(rows)} cases;"
-        f" geometric mean {mean_speedup(rows, peer):.2f}x"
-    )
-    return at_least(measure, target, speedup(worst, peer), note)
+def real_int8(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row["model"] in INT8_MODELS]
 
 
-def _engines(rows: list[Row], vnni: bool) -> Iterator[Verdict]:
-    measure = "Engine against default onnxruntime, every model"
-    yield _worst_speedup(measure, 1.2 if vnni else 1, rows, "onnxruntime")
-    if not vnni:
-        measure = "Engine against onnxruntime's exact mode, every model"
-        yield _worst_speedup(measure, 1.5, rows, "onnxruntime-precise")
-    yield at_least("Engine against OpenVINO, geometric mean", 1, mean_speedup(rows, "openvino"))
-    yield _worst_speedup("Engine against OpenVINO, every model", 0.85, rows, "openvino")
+def _least_lead(measure: str, target: float, rows: list[Row]) -> Iterator[Verdict]:
+    if rows:
+        worst = min(rows, key=lead)
+        met = sum(lead(row) >= target for row in rows)
+        note = f" at worst ({TITLES[worst['model']]}); met in {met} of {len(rows)}"
+        yield at_least(f"{measure}, against the faster peer", target, lead(worst), note)
+
+
+def _engines(rows: list[Row]) -> Iterator[Verdict]:
+    one, two = ([row for row in rows if (row["batch"], row["threads"]) == (1, n)] for n in (1, 2))
+    yield from _least_lead("Every real int8 model", 1.2, real_int8(one))
+    if real_int8(one):
+        mean = statistics.geometric_mean(map(lead, real_int8(one)))
+        yield at_least("Their geometric mean", 1.5, mean)
+    long = [row for row in one if row["model"] in ("whisper-encoder", "minilm:256")]
+    yield from _least_lead("Long inputs", 1.5, long)
+    yield from _least_lead("Every real int8 model on two threads", 1.05, real_int8(two))
+    others = [row for row in one if row["model"] in OTHER_WIDTH_MODELS]
+    yield from _least_lead("Float, 16-bit and 4-bit models", 1, others)
 
 
 def _exactness(rows: list[Row]) -> Iterator[Verdict]:
@@ -133,7 +150,7 @@ def _scaling(rows: list[Row]) -> Iterator[Verdict]:
 def _varying_shapes(rows: Mapping[str, list[Row]]) -> Iterator[Verdict]:
     for row in rows.get("mixed", []):
         measure = f"Served mixed lengths against onnxruntime in process, {row['clients']} in flight"
-        yield at_least(measure, 1.25 if row["clients"] > 1 else 1.05, row["ratio"][1])
+        yield at_least(measure, 1.5 if row["clients"] > 1 else 1.05, row["ratio"][1])
         if row["clients"] > 1:
             yield Verdict(
                 "Its mean batch", "at least 8", f"{row['batch'][1]:.1f}", row["batch"][1] >= 8
@@ -152,7 +169,7 @@ def judge(rows: Mapping[str, list[Row]], isa: str) -> Iterator[Verdict]:
     """`rows` is by part. A part that has none gives no verdict."""
     vnni = "VNNI" in isa or "AMX" in isa
     if rows.get("engines"):
-        yield from _engines(rows["engines"], vnni)
+        yield from _engines(rows["engines"])
     yield from _varying_shapes(rows)
     if not vnni:
         yield from _exactness(rows.get("exactness", []))

@@ -1,6 +1,7 @@
 #include "graph/ops/fused_attention.h"
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <utility>
 
@@ -13,7 +14,9 @@ namespace {
 using cpu::MatrixStack;
 using cpu::ScoreChange;
 
-constexpr size_t kUsualSteps = 4;
+constexpr size_t kUsualSteps = 6;
+// So many products of bytes fit int32.
+constexpr int64_t kMaxQuantizedFeatures = 1 << 15;
 
 // An operand as [stack..., position, feature].
 struct OrderedHeads {
@@ -69,10 +72,13 @@ class FusedAttentionOp final : public Op {
   std::string_view name() const override { return "FusedAttention"; }
 
   absl::StatusOr<TensorInfos> Infer(const Operands& inputs) const override {
-    for (size_t i = 0; i < 3; ++i) {
-      if (inputs[i].type != DataType::kFloat32 || inputs[i].rank() > MatrixStack::kMaxAxes + 2) {
-        return Unsupported("input ", i, " is ", FormatInfo(inputs[i]),
-                           ", but must be float32 of rank ", MatrixStack::kMaxAxes + 2, " or less");
+    const cpu::AttentionFormats& formats = form_.formats;
+    const std::array operand_formats = {formats.queries, formats.keys, formats.values};
+    for (size_t i = 0; i < operand_formats.size(); ++i) {
+      const DataType type = operand_formats[i].value_or(Quantization{DataType::kFloat32}).type;
+      if (inputs[i].type != type || inputs[i].rank() > MatrixStack::kMaxAxes + 2) {
+        return Unsupported("input ", i, " is ", FormatInfo(inputs[i]), ", but must be ", type,
+                           " of rank ", MatrixStack::kMaxAxes + 2, " or less");
       }
     }
     OrderedHeads queries(inputs[0].shape, form_.query_order);
@@ -85,6 +91,10 @@ class FusedAttentionOp final : public Op {
         !serves(keys) || !serves(values)) {
       return Invalid("queries ", FormatShape(queries.axes), ", keys ", FormatShape(keys.axes),
                      " and values ", FormatShape(values.axes), " do not fit together");
+    }
+    if (formats.keys && keys.features() > kMaxQuantizedFeatures) {
+      return Unsupported("a quantized head has ", keys.features(), " features, above the limit of ",
+                         kMaxQuantizedFeatures);
     }
     Shape& shape = queries.axes;
     shape.back() = keys.positions();
@@ -107,7 +117,8 @@ class FusedAttentionOp final : public Op {
                             .key_layout = StackOf(inputs[1].shape, form_.key_order),
                             .value_layout = StackOf(inputs[2].shape, form_.value_order),
                             .output_layout = StackOf(args.outputs[0].shape, output_stack_order_),
-                            .zero_rows = form_.zero_rows},
+                            .zero_rows = form_.zero_rows,
+                            .formats = form_.formats},
                            queries.stack(), form_.steps, inputs);
   }
 
@@ -127,10 +138,13 @@ absl::InlinedVector<cpu::ScoreStage, kUsualSteps> StagesFor(std::span<const Plac
   absl::InlinedVector<cpu::ScoreStage, kUsualSteps> stages;
   for (const auto& [step, layout] : steps) {
     if (step.change != ScoreChange::kScale) {
-      stages.push_back({step.change, step.value, run.input(step.input), layout});
+      stages.push_back({step.change, step.value, run.input(step.input), layout, step.rounding});
       continue;
     }
-    if (stages.empty() || stages.back().change != ScoreChange::kScale) stages.emplace_back();
+    if (stages.empty() || (stages.back().change != ScoreChange::kScale &&
+                           stages.back().change != ScoreChange::kConvert)) {
+      stages.emplace_back();
+    }
     const float factor = step.input != 0 ? *run.input<float>(step.input) : 1;
     stages.back().value *= step.divides ? step.value / factor : step.value * factor;
   }
@@ -163,15 +177,16 @@ Kernel AttentionKernel(const cpu::AttentionShape& shape, std::span<const int64_t
   const cpu::Attention attention(shape);
   Kernel kernel = InfallibleKernel(
       [attention, placed = std::move(placed)](const RunArgs& run) {
-        attention.Run({.queries = run.input<float>(0),
-                       .keys = run.input<float>(1),
-                       .values = run.input<float>(2),
+        attention.Run({.queries = run.input(0),
+                       .keys = run.input(1),
+                       .values = run.input(2),
                        .stages = StagesFor(placed, run),
                        .output = run.output<float>(),
                        .scratch = run.scratch,
                        .stop = run.stop});
       },
-      "float tiles");
+      shape.formats.keys || shape.formats.values ? "int16 tiles" : "float tiles");
+  if (shape.formats.keys || shape.formats.values) kernel.exactness = "int16 products";
   kernel.scratch_bytes = attention.scratch_bytes();
   return kernel;
 }

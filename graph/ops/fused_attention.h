@@ -17,6 +17,7 @@ struct ScoreStep {
   // The position of its mask or, for kScale, of a further factor with one element. 0 for neither.
   size_t input = 0;
   bool divides = false;
+  cpu::StepRounding rounding;
 };
 
 // Each order takes the axes of an operand to [stack..., position, feature].
@@ -29,6 +30,7 @@ struct AttentionForm {
   Permutation output_order;
   std::vector<ScoreStep> steps;
   cpu::ZeroRows zero_rows = cpu::ZeroRows::kNone;
+  cpu::AttentionFormats formats;
 };
 
 // Takes queries, keys, values, and then the inputs that the steps name. Each matrix of the keys or

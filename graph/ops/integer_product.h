@@ -2,13 +2,22 @@
 // kernels/epilogue.h has the formula.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "graph/op.h"
 #include "graph/ops/conv.h"
 #include "kernels/epilogue.h"
 
 namespace octavo {
+
+namespace product {
+class PackedWeights;
+}
+
+// One for each matrix of a stack.
+using WeightStack = std::vector<std::unique_ptr<const product::PackedWeights>>;
 
 // With ConvAttributes, the shapes are those of ONNX's Conv and a channel is an output channel.
 // Without, they are those of MatMul and a channel is a column. Any operand may be given at run
@@ -30,8 +39,14 @@ class IntegerProductOp final : public Op {
     kInputCount,
   };
 
-  IntegerProductOp(std::optional<ConvAttributes> conv, Epilogue epilogue)
-      : conv_(std::move(conv)), epilogue_(std::move(epilogue)) {}
+  // With `packed`, the weights' operand is not read.
+  IntegerProductOp(std::optional<ConvAttributes> conv, Epilogue epilogue,
+                   std::shared_ptr<const WeightStack> packed = nullptr)
+      : conv_(std::move(conv)), epilogue_(std::move(epilogue)), packed_(std::move(packed)) {}
+
+  OpPtr WithEpilogue(Epilogue epilogue) const {
+    return std::make_shared<IntegerProductOp>(conv_, std::move(epilogue), packed_);
+  }
 
   const std::optional<ConvAttributes>& conv() const { return conv_; }
   const Epilogue& epilogue() const { return epilogue_; }
@@ -45,6 +60,7 @@ class IntegerProductOp final : public Op {
  private:
   std::optional<ConvAttributes> conv_;
   Epilogue epilogue_;
+  std::shared_ptr<const WeightStack> packed_;
 };
 
 }  // namespace octavo

@@ -19,7 +19,6 @@ namespace {
 using enum IntegerProductOp::Input;
 using product::PackedWeights;
 using product::SetUp;
-using WeightStack = std::vector<std::unique_ptr<const PackedWeights>>;
 
 // What weights that arrive with the request must serve to repay a kernel's set-up.
 constexpr int64_t kPositionsToRepayPacking = 1024;
@@ -150,11 +149,11 @@ struct SharedProduct {
   const product::SumKernel* first_kernel = nullptr;
   product::Description first_description;
 
-  static absl::StatusOr<std::shared_ptr<const SharedProduct>> Make(const Epilogue& epilogue,
-                                                                   const Geometry& geometry,
-                                                                   const CompileArgs& args) {
-    SharedProduct shared{epilogue, args.weights->forced_kernel()};
-    if (HasConstantWeights(args.inputs)) {
+  static absl::StatusOr<std::shared_ptr<const SharedProduct>> Make(
+      const Epilogue& epilogue, std::shared_ptr<const WeightStack> packed, const Geometry& geometry,
+      const CompileArgs& args) {
+    SharedProduct shared{epilogue, args.weights->forced_kernel(), std::move(packed)};
+    if (shared.weights == nullptr && HasConstantWeights(args.inputs)) {
       const Operand& zero_points = args.inputs[kWeightZeroPoint];
       const bool are_few = ElementCount(geometry.stack.right_stack) <= kMaxMatricesWithCode;
       ABSL_ASSIGN_OR_RETURN(
@@ -163,6 +162,8 @@ struct SharedProduct {
               geometry, *args.inputs[kWeights].constant,
               zero_points.present ? *zero_points.constant : Tensor(),
               {shared.forced, are_few ? SetUp::kCodeGeneration : SetUp::kPacking})));
+    }
+    if (shared.weights != nullptr) {
       for (const auto& matrix : *shared.weights) {
         ABSL_ASSIGN_OR_RETURN(shared.first_description, product::Prepare(*matrix, geometry.shape));
       }
@@ -286,7 +287,9 @@ class ProductKernel final : public MergingKernel {
 absl::StatusOr<Kernel> IntegerProductOp::Compile(const CompileArgs& args) const {
   ABSL_ASSIGN_OR_RETURN(Geometry geometry, conv_ ? ResolveConvGeometry(*conv_, args)
                                                  : ResolveMatMulGeometry(args.inputs));
-  const auto make_shared_part = [&] { return SharedProduct::Make(epilogue_, geometry, args); };
+  const auto make_shared_part = [&] {
+    return SharedProduct::Make(epilogue_, packed_, geometry, args);
+  };
   ABSL_ASSIGN_OR_RETURN(auto shared, args.Once<SharedProduct>(make_shared_part));
   const auto kernel =
       std::make_shared<ProductKernel>(std::move(geometry), std::move(shared), args.inputs);

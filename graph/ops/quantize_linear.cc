@@ -156,12 +156,12 @@ absl::StatusOr<Kernel> QuantizeOp::Compile(const CompileArgs& args) const {
       attributes().precision.value_or(from == args.inputs[LinearInput::kScale].type
                                           ? from
                                           : DataType::kFloat32) == DataType::kFloat16;
-  if (from == DataType::kFloat32 && !in_half && IsEightBit(to) && runs.length() >= kVectorRun) {
+  if (from == DataType::kFloat32 && !in_half && runs.length() >= kVectorRun) {
     return InfallibleKernel(
         [=](const RunArgs& run) {
           runs.ForEach(run, [&](int64_t first, float scale, int32_t zero_point) {
             cpu::Quantize(run.input<float>(LinearInput::kData) + first, runs.length(),
-                          {to, scale, zero_point}, run.output() + first);
+                          {to, scale, zero_point}, run.output() + first * ElementSize(to));
           });
         },
         "vector");
@@ -208,12 +208,12 @@ absl::StatusOr<Kernel> DequantizeOp::Compile(const CompileArgs& args) const {
   const Runs runs(attributes(), args);
   const DataType from = args.inputs[LinearInput::kData].type;
   const bool to_half = args.outputs[0].type == DataType::kFloat16;
-  if (IsEightBit(from) && !to_half && runs.length() >= kVectorRun) {
+  if (ElementSize(from) <= 2 && !to_half && runs.length() >= kVectorRun) {
     return InfallibleKernel(
         [=](const RunArgs& run) {
           runs.ForEach(run, [&](int64_t first, float scale, int32_t zero_point) {
-            cpu::Dequantize(run.input(LinearInput::kData) + first, runs.length(),
-                            {from, scale, zero_point}, run.output<float>() + first);
+            cpu::Dequantize(run.input(LinearInput::kData) + first * ElementSize(from),
+                            runs.length(), {from, scale, zero_point}, run.output<float>() + first);
           });
         },
         "vector");

@@ -10,20 +10,45 @@
 #include "graph/ops/integer_product.h"
 #include "graph/ops/quantize_linear.h"
 #include "graph/ops/quantized_elementwise.h"
+#include "graph/ops/registry.h"
 #include "graph/ops/transpose.h"
+#include "graph/ops/wide_product.h"
 #include "graph/passes/quantized_value.h"
+#include "kernels/product/wide_product.h"
 
 namespace octavo {
 namespace {
 
 using enum IntegerProductOp::Input;
 
+bool IsSixteenBit(DataType type) { return type == DataType::kUint16 || type == DataType::kInt16; }
+
+// Whether the weights are such as an input of 16 bits can be multiplied by.
+bool SuitsWideProduct(const Editor& editor, const Node& product) {
+  const auto* conv = dynamic_cast<const ConvOp*>(product.op.get());
+  const Node* weights = editor.Producer(product.inputs[1], kDequantize);
+  if (weights == nullptr) return false;
+  const TensorInfo info = editor.info(weights->inputs[0]);
+  const auto is_constant = [&](ValueId id) {
+    const Node* transpose = editor.Producer(id, "Transpose");
+    return id == kOmitted || editor.constant(transpose != nullptr ? transpose->inputs[0] : id);
+  };
+  if (info.count() == 0 || (conv != nullptr ? conv->attributes().groups != 1 : info.rank() != 2)) {
+    return false;
+  }
+  return is_constant(weights->inputs[0]) && is_constant(weights->input(2)) &&
+         info.count() / info.shape[conv != nullptr ? 0 : 1] <= product::kMaxWideDepth;
+}
+
 // Why `id` cannot enter an integer product, whose parameters may vary along `free_axis`; or "".
-std::string FindObstacle(const Editor& editor, ValueId id, std::optional<int> free_axis) {
+std::string FindObstacle(const Editor& editor, ValueId id, std::optional<int> free_axis,
+                         bool may_be_wide) {
   const Node* node = editor.Producer(id, kDequantize);
   if (node == nullptr) return "is not quantized";
   const TensorInfo data = editor.info(node->inputs[0]);
-  if (!IsEightBit(data.type)) return absl::StrCat("is ", data.type, ", not 8-bit");
+  if (!IsEightBit(data.type) && !(may_be_wide && IsSixteenBit(data.type))) {
+    return absl::StrCat("is ", data.type, ", not 8-bit");
+  }
   if (editor.info(id).type != DataType::kFloat32 ||
       editor.info(node->inputs[1]).type != DataType::kFloat32) {
     return "is dequantized in float16";
@@ -76,7 +101,8 @@ void FoldProduct(Editor& editor, Node& node) {
   if (weight_rank > 1) channel_axis = conv != nullptr ? 0 : weight_rank - 1;
   for (const int i : {0, 1}) {
     const std::string obstacle =
-        FindObstacle(editor, node.inputs[i], i == 0 ? std::nullopt : channel_axis);
+        FindObstacle(editor, node.inputs[i], i == 0 ? std::nullopt : channel_axis,
+                     i == 0 && SuitsWideProduct(editor, node));
     if (obstacle.empty()) continue;
     node.note =
         absl::StrCat("runs in float: its ", i == 0 ? "first" : "second", " input ", obstacle);
@@ -92,7 +118,9 @@ void FoldProduct(Editor& editor, Node& node) {
   inputs[kWeights] = weights.inputs[0];
   inputs[kScale] = weights.inputs[1];
   inputs[kWeightZeroPoint] = weights.input(2);
-  if (const std::optional<ValueId> bias = FindIntegerBias(editor, node.input(2), inputs)) {
+  const bool is_wide = IsSixteenBit(editor.info(inputs[kInput]).type);
+  if (const std::optional<ValueId> bias = FindIntegerBias(editor, node.input(2), inputs);
+      bias && !is_wide) {
     inputs[kIntegerBias] = *bias;
   } else {
     inputs[kBias] = node.input(2);
@@ -105,17 +133,26 @@ void FoldProduct(Editor& editor, Node& node) {
       inputs[kWeights] = *rows;
     }
   }
+  const Epilogue to_float{.output = {.type = DataType::kFloat32}};
   editor.Replace(node.outputs[0],
-                 std::make_shared<IntegerProductOp>(
-                     std::move(attributes), Epilogue{.output = {.type = DataType::kFloat32}}),
+                 is_wide ? WideProduct(std::move(attributes))
+                         : std::make_shared<IntegerProductOp>(std::move(attributes), to_float),
                  std::move(inputs));
 }
 
-void FoldAveragePool(Editor& editor, const Node& node) {
+// Exporters spell the pool of a squeeze-and-excite block so.
+bool IsMeanOfEachImage(const Editor& editor, const Node& node) {
+  if (node.op->name() != "ReduceMean") return false;
+  const Shape from = editor.info(node.inputs[0]).shape;
+  return from.size() == 4 && editor.info(node.outputs[0]).shape == Shape{from[0], from[1], 1, 1} &&
+         from[2] != 0 && from[3] != 0;
+}
+
+void FoldAveragePool(Editor& editor, const Node& node, const Op& float_pool) {
   const std::optional<QuantizedValue> input = QuantizedSource(editor, node.inputs[0]);
   const std::optional<QuantizedValue> output = QuantizedResult(editor, node.outputs[0]);
   if (!input || !output) return;
-  if (OpPtr pool = QuantizedAveragePool(*node.op, input->format, output->format)) {
+  if (OpPtr pool = QuantizedAveragePool(float_pool, input->format, output->format)) {
     editor.Replace(output->bytes, std::move(pool), {input->bytes});
   }
 }
@@ -142,7 +179,10 @@ void FoldQuantization(Graph& graph) {
   editor.ForEachNode([&](Node& node) {
     const std::string_view name = node.op->name();
     if (name == "Conv" || name == "MatMul") FoldProduct(editor, node);
-    if (name == "AveragePool" || name == "GlobalAveragePool") FoldAveragePool(editor, node);
+    if (name == "AveragePool" || name == "GlobalAveragePool")
+      FoldAveragePool(editor, node, *node.op);
+    if (IsMeanOfEachImage(editor, node))
+      FoldAveragePool(editor, node, *MakeOp("GlobalAveragePool", 1));
     if (name == "Add") FoldBinary(editor, node, kAdd);
     if (name == "Sub") FoldBinary(editor, node, kSubtract);
     if (name == "Mul") FoldBinary(editor, node, kMultiply);

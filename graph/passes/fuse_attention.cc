@@ -1,8 +1,10 @@
 #include "graph/passes/fuse_attention.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -10,6 +12,7 @@
 #include "graph/ops/softmax.h"
 #include "graph/ops/transpose.h"
 #include "graph/passes/editor.h"
+#include "graph/passes/quantized_value.h"
 
 namespace octavo {
 namespace {
@@ -17,7 +20,7 @@ namespace {
 using cpu::ScoreChange;
 
 // Far more nodes than any exporter puts between two of the pattern's fixed points.
-constexpr size_t kMaxAttentionChain = 12;
+constexpr size_t kMaxAttentionChain = 16;
 
 Shape LeadingAxes(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
 
@@ -32,6 +35,15 @@ bool RepeatsInRuns(const Shape& from, const Shape& to) {
   stack.insert(stack.begin(), to.size() - from.size(), 1);
   return std::all_of(std::ranges::mismatch(stack, to).in1, stack.end(),
                      [](int64_t size) { return size == 1; });
+}
+
+cpu::StepRounding AsRounding(const RoundedValue& rounded) {
+  return {rounded.step, rounded.steps.min, rounded.steps.max};
+}
+
+// Without its leading axes of size 1.
+Shape Trimmed(const Shape& stack) {
+  return {std::ranges::find_if(stack, [](int64_t size) { return size != 1; }), stack.end()};
 }
 
 // A step with the value that it reads, and the stack of the scores at that point.
@@ -57,12 +69,14 @@ class AttentionMatcher {
   explicit AttentionMatcher(Editor& editor) : editor_(editor) {}
 
   void Fuse(const Node& softmax) {
-    const Node* scoring = FindScoring(softmax.input(0), kMaxAttentionChain);
-    const Node* mixing = scoring != nullptr ? FindMixing(softmax.outputs[0]) : nullptr;
+    const auto [scores, weights] = AroundAnyFlattening(softmax);
+    const Node* scoring = FindScoring(scores, kMaxAttentionChain);
+    const Node* mixing = scoring != nullptr ? FindMixing(weights) : nullptr;
     if (mixing == nullptr || !IsStackedProduct(*scoring) || !IsStackedProduct(*mixing)) return;
-    const HeadSource keys = FindSources(scoring->input(1), Role::kKeys).back();
-    const HeadSource values = FindSources(mixing->input(1), Role::kValues).back();
-    std::vector<HeadSource> queries = FindSources(scoring->input(0), Role::kQueries);
+    const auto [query_id, key_id, value_id] = TakeBytes(*scoring, *mixing);
+    const HeadSource keys = FindSources(key_id, Role::kKeys).back();
+    const HeadSource values = FindSources(value_id, Role::kValues).back();
+    std::vector<HeadSource> queries = FindSources(query_id, Role::kQueries);
     while (!queries.empty() && !Replace(queries.back(), keys, values, mixing->outputs[0])) {
       queries.pop_back();
     }
@@ -72,6 +86,40 @@ class AttentionMatcher {
   enum class Role : uint8_t { kQueries, kKeys, kValues };
 
   Shape ShapeOf(ValueId id) const { return editor_.info(id).shape; }
+
+  // The scores and the weights. Before opset 13, a Softmax took all its rows as one matrix.
+  std::pair<ValueId, ValueId> AroundAnyFlattening(const Node& softmax) const {
+    const Node* before = editor_.Producer(softmax.input(0));
+    const Node* after = editor_.SoleConsumer(softmax.outputs[0]);
+    const bool is_flattened = before != nullptr && after != nullptr && before->op->traits().view &&
+                              after->op->traits().view &&
+                              editor_.SoleConsumer(softmax.input(0)) != nullptr &&
+                              ShapeOf(before->input(0)) == ShapeOf(after->outputs[0]) &&
+                              ShapeOf(before->input(0)).size() >= 2 &&
+                              ShapeOf(before->input(0)).back() == ShapeOf(softmax.input(0)).back();
+    if (is_flattened) return {before->input(0), after->outputs[0]};
+    return {softmax.input(0), softmax.outputs[0]};
+  }
+
+  // The queries, keys and values: as bytes, wherever a product can run on those.
+  std::array<ValueId, 3> TakeBytes(const Node& scoring, const Node& mixing) {
+    std::array operands = {scoring.input(0), scoring.input(1), mixing.input(1)};
+    const std::optional<QuantizedValue> queries = QuantizedSource(editor_, operands[0]);
+    const std::optional<QuantizedValue> keys = QuantizedSource(editor_, operands[1]);
+    const std::optional<QuantizedValue> values = QuantizedSource(editor_, operands[2]);
+    if (queries && keys) {
+      std::tie(operands[0], formats_.queries) = std::pair(queries->bytes, queries->format);
+      std::tie(operands[1], formats_.keys) = std::pair(keys->bytes, keys->format);
+      steps_.insert(steps_.begin(),
+                    {{ScoreChange::kConvert, queries->format.scale * keys->format.scale}});
+    }
+    // A row's weights add up to 1, and rounding at most doubles one.
+    const std::optional<cpu::StepRounding>& weights = formats_.weights;
+    if (values && weights && weights->high - weights->low <= 255 && weights->step >= 0x1p-21F) {
+      std::tie(operands[2], formats_.values) = std::pair(values->bytes, values->format);
+    }
+    return operands;
+  }
 
   // The first operand has a matrix for each of the result's, and the second one for each run.
   bool IsStackedProduct(const Node& product) const {
@@ -94,6 +142,7 @@ class AttentionMatcher {
     if (!divides && node.op->name() != "Mul") return std::nullopt;
     for (size_t side = 0; side < (divides ? 1 : 2); ++side) {
       if (editor_.info(node.input(1 - side)).count() == 1 &&
+          editor_.info(node.outputs[0]).type == DataType::kFloat32 &&
           editor_.info(node.input(side)) == editor_.info(node.outputs[0])) {
         return AppliedStep{node.input(side), {{.divides = divides}, node.input(1 - side)}};
       }
@@ -107,10 +156,24 @@ class AttentionMatcher {
     return expand != nullptr ? expand->input(0) : mask;
   }
 
+  // Of a Dequantize that alone reads what a Quantize gives, however that is restacked.
+  std::optional<RoundedValue> RoundingBefore(const Node& dequantize) const {
+    if (dequantize.op->name() != kDequantize) return std::nullopt;
+    for (ValueId id = dequantize.input(0); editor_.SoleConsumer(id) != nullptr;) {
+      const Node* producer = editor_.Producer(id);
+      if (!Restacks(producer)) return RoundingBetween(editor_, producer, &dequantize);
+      id = producer->input(0);
+    }
+    return std::nullopt;
+  }
+
   // Each way to see `node` as a step on scores.
   std::vector<AppliedStep> AsSteps(const Node& node) const {
     if (const std::optional<AppliedStep> scale = AsScale(node)) return {*scale};
     if (node.op->name() == "Tanh") return {{node.input(0), {{ScoreChange::kTanh}}}};
+    if (const std::optional<RoundedValue> rounded = RoundingBefore(node)) {
+      return {{rounded->real, {{.change = ScoreChange::kRound, .rounding = AsRounding(*rounded)}}}};
+    }
     const TensorInfo result = editor_.info(node.outputs[0]);
     std::vector<AppliedStep> ways;
     const auto offer = [&](size_t scores, size_t mask, ScoreStep step) {
@@ -170,8 +233,18 @@ class AttentionMatcher {
       zero_rows_ = cpu::ZeroRows::kAllNan;
       weights = filter->outputs[0];
     }
-    while (Restacks(editor_.SoleConsumer(weights))) {
-      weights = editor_.SoleConsumer(weights)->outputs[0];
+    const auto past_restacking = [&](ValueId id) {
+      while (Restacks(editor_.SoleConsumer(id))) id = editor_.SoleConsumer(id)->outputs[0];
+      return id;
+    };
+    weights = past_restacking(weights);
+    if (const Node* quantize = editor_.SoleConsumer(weights, kQuantize)) {
+      const Node* dequantize =
+          editor_.SoleConsumer(past_restacking(quantize->outputs[0]), kDequantize);
+      const std::optional<RoundedValue> rounded = RoundingBetween(editor_, quantize, dequantize);
+      if (!rounded) return nullptr;
+      formats_.weights = AsRounding(*rounded);
+      weights = past_restacking(dequantize->outputs[0]);
     }
     const Node* product = editor_.SoleConsumer(weights, "MatMul");
     return product != nullptr && product->input(0) == weights ? product : nullptr;
@@ -232,7 +305,8 @@ class AttentionMatcher {
                        .key_order = keys.order,
                        .value_order = values.order,
                        .output_order = IdentityPermutation(queries.order.size()),
-                       .zero_rows = zero_rows_};
+                       .zero_rows = zero_rows_,
+                       .formats = formats_};
     if (const Node* merge = editor_.SoleConsumer(result, "Transpose")) {
       const Permutation order =
           static_cast<const TransposeOp&>(*merge->op).PermutationFor(queries.order.size());
@@ -249,7 +323,7 @@ class AttentionMatcher {
         if (found.operand == kOmitted) continue;
         const Shape mask = ShapeOf(found.operand);
         const bool is_shared = mask.size() <= 2 || ElementCount(LeadingAxes(mask)) == 1;
-        if (!is_shared && found.stack != stack) return false;
+        if (!is_shared && Trimmed(found.stack) != Trimmed(stack)) return false;
         form.steps.back().input = inputs.size();
         inputs.push_back(found.operand);
       }
@@ -259,6 +333,7 @@ class AttentionMatcher {
 
   Editor& editor_;
   std::vector<FoundStep> steps_;
+  cpu::AttentionFormats formats_;
   cpu::ZeroRows zero_rows_ = cpu::ZeroRows::kNone;
 };
 

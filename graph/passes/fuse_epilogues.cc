@@ -32,9 +32,7 @@ class Fusion {
   }
 
   bool Apply() {
-    return Match() &&
-           editor_.Replace(next_.outputs[0],
-                           std::make_shared<IntegerProductOp>(op_.conv(), epilogue_), inputs_);
+    return Match() && editor_.Replace(next_.outputs[0], op_.WithEpilogue(epilogue_), inputs_);
   }
 
  private:

@@ -134,7 +134,7 @@ bool Fuse(Editor& editor, const Node& node, const RescaleOp& rescale, size_t sid
   const Epilogue epilogue{.residual = {.type = product->chain.residual_type},
                           .output = {.type = output.type},
                           .integer_stages = std::make_shared<RescaleChain>(product->chain)};
-  OpPtr fused = std::make_shared<IntegerProductOp>(product->op->conv(), epilogue);
+  OpPtr fused = product->op->WithEpilogue(epilogue);
   if (product->permutation.empty()) {
     return editor.Replace(node.outputs[0], std::move(fused), product->inputs);
   }

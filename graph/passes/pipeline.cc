@@ -12,12 +12,12 @@ namespace octavo {
 
 absl::Status Fuse(Graph& graph, SharedConstants& shared, Decisions& decisions) {
   MoveQuantization(graph, decisions);
+  FuseAttention(graph);
   FoldQuantization(graph);
   // Only now may a dequantized constant become float, which the later passes want it to be.
   ABSL_RETURN_IF_ERROR(FoldRemainingConstants(graph, shared));
   FuseRescales(graph);
   TabulateFunctions(graph);
-  FuseAttention(graph);
   FuseFloatPatterns(graph);
   FuseEpilogues(graph);
   FuseFloatEpilogues(graph);

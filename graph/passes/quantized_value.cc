@@ -6,7 +6,10 @@
 
 namespace octavo {
 
-std::optional<Quantization> FormatOf(const Editor& editor, const Node* node) {
+namespace {
+
+// Of 8 or 16 bits.
+std::optional<Quantization> FormatOfAnyWidth(const Editor& editor, const Node* node) {
   using enum LinearQuantizationOp::Input;
   const auto* op = node ? dynamic_cast<const LinearQuantizationOp*>(node->op.get()) : nullptr;
   if (op == nullptr || op->attributes().precision == DataType::kFloat16) return std::nullopt;
@@ -17,11 +20,33 @@ std::optional<Quantization> FormatOf(const Editor& editor, const Node* node) {
   const std::optional<float> zero_point =
       node->input(kZeroPoint) == kOmitted ? 0 : editor.Scalar(node->inputs[kZeroPoint]);
   // Within these bounds the ratio of two scales is a normal float, as fused arithmetic assumes.
-  if (real != DataType::kFloat32 || !IsEightBit(integer) || !zero_point || !scale ||
+  if (real != DataType::kFloat32 || ElementSize(integer) > 2 || !zero_point || !scale ||
       !(*scale > 1e-18F && *scale < 1e18F)) {
     return std::nullopt;
   }
   return Quantization{integer, *scale, static_cast<int32_t>(*zero_point)};
+}
+
+}  // namespace
+
+std::optional<Quantization> FormatOf(const Editor& editor, const Node* node) {
+  const std::optional<Quantization> format = FormatOfAnyWidth(editor, node);
+  return format && IsEightBit(format->type) ? format : std::nullopt;
+}
+
+std::optional<RoundedValue> RoundingBetween(const Editor& editor, const Node* quantize,
+                                            const Node* dequantize) {
+  const std::optional<Quantization> format = FormatOfAnyWidth(editor, quantize);
+  if (!format || format != FormatOfAnyWidth(editor, dequantize) ||
+      quantize->op->name() != kQuantize || dequantize->op->name() != kDequantize) {
+    return std::nullopt;
+  }
+  const int32_t count = 1 << 8 * ElementSize(format->type);
+  const bool is_signed = format->type == DataType::kInt8 || format->type == DataType::kInt16;
+  const int32_t low = (is_signed ? -count / 2 : 0) - format->zero_point;
+  return RoundedValue{quantize->inputs[0],
+                      format->scale,
+                      {static_cast<float>(low), static_cast<float>(low + count - 1)}};
 }
 
 std::optional<QuantizedValue> QuantizedSource(const Editor& editor, ValueId id) {

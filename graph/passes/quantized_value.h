@@ -25,6 +25,17 @@ std::optional<QuantizedValue> QuantizedSource(const Editor& editor, ValueId id);
 // What `id` is quantized to, if nothing else reads it.
 std::optional<QuantizedValue> QuantizedResult(const Editor& editor, ValueId id);
 
+// `real` is rounded to a whole number of steps, within bounds.
+struct RoundedValue {
+  ValueId real;
+  float step;
+  Clamp steps;
+};
+
+// Of a Quantize and a Dequantize with one format, of 8 or 16 bits. Empty for others, and for null.
+std::optional<RoundedValue> RoundingBetween(const Editor& editor, const Node* quantize,
+                                            const Node* dequantize);
+
 // Of a float32 Relu, or Clip with constant bounds. Empty for any other node, and for null.
 std::optional<Clamp> ClampOf(const Editor& editor, const Node* node);
 

@@ -6,7 +6,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "graph/passes/branches.h"
 #include "graph/passes/fold_constants.h"
+#include "graph/passes/pack_large_weights.h"
 #include "graph/passes/quantize_weights.h"
+#include "graph/passes/split_conv_transpose.h"
 #include "graph/passes/store_weight_rows.h"
 #include "graph/plan/sections.h"
 
@@ -70,7 +72,13 @@ class RoutineBuilder {
     if (context_.options.quantize) {
       ABSL_RETURN_IF_ERROR(QuantizeWeights(graph));
     }
-    if (context_.options.fuse) StoreWeightRows(graph);
+    if (context_.options.fuse) {
+      SplitConvTransposes(graph);
+      StoreWeightRows(graph);
+    }
+    if (context_.options.fuse && context_.options.forced_kernel == nullptr) {
+      ABSL_RETURN_IF_ERROR(PackLargeWeights(graph));
+    }
 
     Routine routine;
     for (const Value& value : graph.values) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/cpu/float_tile.h"
+#include "kernels/cpu/integer_heads.h"
 #include "kernels/parallel.h"
 #include "kernels/shape.h"
 
@@ -57,7 +58,8 @@ class Attention::Slice {
         pacer_(operands.stop),
         packed_keys_(scratch),
         packed_values_(packed_keys_ + plan.key_floats_),
-        scores_(packed_values_ + plan.value_floats_) {}
+        steps_(reinterpret_cast<int16_t*>(packed_values_ + plan.value_floats_)),
+        scores_(packed_values_ + plan.value_floats_ + plan.step_floats_) {}
 
   void Run(int64_t task, int64_t end) {
     for (; task < end && pacer_.Allows(0); ++task) {
@@ -67,43 +69,86 @@ class Attention::Slice {
   }
 
  private:
-  const float* SharedMatrix(const float* data, const MatrixStack& layout, int64_t head) const {
-    return data + layout.Offset(head / (shape_.query_layout.count() / layout.count()));
+  template <typename T>
+  const T* SharedMatrix(const void* data, const MatrixStack& layout, int64_t head) const {
+    return static_cast<const T*>(data) +
+           layout.Offset(head / (shape_.query_layout.count() / layout.count()));
   }
 
   void RunBlock(int64_t head, int64_t query, int64_t rows) {
     const int64_t visible = shape_.causal_offset ? query + *shape_.causal_offset + 1 : shape_.keys;
     const int64_t keys = std::min(visible + rows - 1, shape_.keys);
-    Score(head, query, rows, keys);
+    const AttentionFormats& formats = shape_.formats;
+    formats.queries ? ScoreBytes(head, query, rows) : Score(head, query, rows, keys);
     std::array<float, kMaxBlockRows> factors{};
     for (int64_t row = 0; row < rows; row += kTileRows) {
       if (!pacer_.Allows(kTileRows * keys)) return;
-      WeighScores({.scores = scores_ + row * plan_.score_step_,
-                   .rows = std::min(kTileRows, rows - row),
-                   .keys = keys,
-                   .row_step = plan_.score_step_,
-                   .matrix = head,
-                   .query = query + row,
-                   .visible = visible + row},
-                  operands_.stages, shape_.zero_rows, &factors[row]);
+      const ScoreRows tile{.scores = scores_ + row * plan_.score_step_,
+                           .rows = std::min(kTileRows, rows - row),
+                           .keys = keys,
+                           .row_step = plan_.score_step_,
+                           .matrix = head,
+                           .query = query + row,
+                           .visible = visible + row};
+      WeighScores(tile, operands_.stages, shape_.zero_rows, &factors[row]);
+      if (!formats.weights) continue;
+      RoundWeights(tile, *formats.weights, &factors[row],
+                   formats.values ? steps_ + row * plan_.score_step_ : nullptr);
     }
     float* output = operands_.output + shape_.output_layout.Offset(head, query);
-    Mix(head, rows, keys, output);
+    if (formats.values) {
+      MixBytes(head, rows, output);
+      for (float& factor : factors) factor *= formats.values->scale;
+    } else {
+      Mix(head, rows, keys, output);
+    }
     if (pacer_.stopped()) return;
-    ScaleRows(factors.data(), rows, shape_.value_features, shape_.output_layout.row_step, output);
+    ScaleRows(factors.data(), rows, shape_.value_features, shape_.output_layout.row_step,
+              formats.values.has_value(), output);
+  }
+
+  void ScoreBytes(int64_t head, int64_t query, int64_t rows) {
+    const MatrixStack& keys = shape_.key_layout;
+    const MatrixStack& queries = shape_.query_layout;
+    const int64_t features = shape_.key_features;
+    auto* const panels = reinterpret_cast<int16_t*>(packed_keys_);
+    const auto* source = SharedMatrix<uint8_t>(operands_.keys, keys, head);
+    if (std::exchange(key_source_, source) != source) {
+      PackPairs(
+          {source, *shape_.formats.keys, features, shape_.keys, keys.column_step, keys.row_step},
+          panels);
+    }
+    CentreRows({static_cast<const uint8_t*>(operands_.queries) + queries.Offset(head, query),
+                *shape_.formats.queries, rows, features, queries.row_step, queries.column_step},
+               RoundUp(features, 2), steps_);
+    MultiplyPairs({steps_, RoundUp(features, 2), rows, features, panels, shape_.keys, scores_,
+                   plan_.score_step_});
+  }
+
+  void MixBytes(int64_t head, int64_t rows, float* output) {
+    const MatrixStack& values = shape_.value_layout;
+    auto* const panels = reinterpret_cast<int16_t*>(packed_values_);
+    const auto* source = SharedMatrix<uint8_t>(operands_.values, values, head);
+    if (std::exchange(value_source_, source) != source) {
+      PackPairs({source, *shape_.formats.values, shape_.keys, shape_.value_features,
+                 values.row_step, values.column_step},
+                panels);
+    }
+    MultiplyPairs({steps_, plan_.score_step_, rows, shape_.keys, panels, shape_.value_features,
+                   output, shape_.output_layout.row_step});
   }
 
   void Score(int64_t head, int64_t query, int64_t rows, int64_t keys) {
     const MatrixStack& layout = shape_.key_layout;
     const int64_t panel_step = shape_.key_features * kPanelColumns;
-    const float* source = SharedMatrix(operands_.keys, layout, head);
+    const float* source = SharedMatrix<float>(operands_.keys, layout, head);
     if (std::exchange(key_source_, source) != source) {
       PackPanels({source, shape_.key_features, shape_.keys, layout.column_step, layout.row_step},
                  kPanelColumns, panel_step, packed_keys_, pacer_);
     }
     const MatrixStack& queries = shape_.query_layout;
-    MultiplyMatrix({operands_.queries + queries.Offset(head, query), rows, shape_.key_features,
-                    queries.row_step, queries.column_step},
+    MultiplyMatrix({static_cast<const float*>(operands_.queries) + queries.Offset(head, query),
+                    rows, shape_.key_features, queries.row_step, queries.column_step},
                    {.columns = RoundUp(keys, kPanelColumns),
                     .weights = packed_keys_,
                     .panel_step = panel_step,
@@ -113,7 +158,7 @@ class Attention::Slice {
 
   void Mix(int64_t head, int64_t rows, int64_t keys, float* output) {
     const MatrixStack& layout = shape_.value_layout;
-    const float* source = SharedMatrix(operands_.values, layout, head);
+    const float* source = SharedMatrix<float>(operands_.values, layout, head);
     const bool packs = plan_.value_floats_ > 0;
     const int64_t panel_step = packs ? shape_.keys * kPanelColumns : kPanelColumns;
     if (packs && std::exchange(value_source_, source) != source) {
@@ -134,10 +179,11 @@ class Attention::Slice {
   StopPacer pacer_;
   float* packed_keys_;
   float* packed_values_;
+  int16_t* steps_;
   float* scores_;
   // What is packed now.
-  const float* key_source_ = nullptr;
-  const float* value_source_ = nullptr;
+  const void* key_source_ = nullptr;
+  const void* value_source_ = nullptr;
 };
 
 Attention::Attention(const AttentionShape& shape) : shape_(shape) {
@@ -156,6 +202,14 @@ Attention::Attention(const AttentionShape& shape) : shape_(shape) {
                                shape.value_layout.column_step == 1 &&
                                shape.value_features % kPanelColumns == 0;
   value_floats_ = values_in_place ? 0 : shape.keys * RoundUp(shape.value_features, kPanelColumns);
+
+  const auto as_floats = [](int64_t halves) { return RoundUp(CeilDiv(halves, 2), kScoreBlock); };
+  const AttentionFormats& formats = shape.formats;
+  if (formats.keys) key_floats_ = as_floats(PackedPairsCount(shape.key_features, shape.keys));
+  if (formats.values) value_floats_ = as_floats(PackedPairsCount(shape.keys, shape.value_features));
+  if (formats.keys || formats.values) {
+    step_floats_ = as_floats(block_rows_ * std::max(score_step_, shape.key_features + 1));
+  }
 
   const int64_t heads = shape.query_layout.count();
   const double work = static_cast<double>(heads * std::max(shape.queries, kTileRows)) *

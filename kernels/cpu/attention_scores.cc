@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention_scores.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "kernels/cpu/bytes-inl.h"
 #include "kernels/cpu/math-inl.h"
 #include "kernels/cpu/ordered_sum-inl.h"
 #include "kernels/cpu/partial-inl.h"
@@ -66,6 +67,18 @@ void ApplyCondition(const ScoreRows& rows, const ScoreStage& stage) {
   });
 }
 
+HWY_INLINE Scores FromSums(Scores sums) {
+  return hn::ConvertTo(OrderedTag(), hn::BitCast(hn::RebindToSigned<OrderedTag>(), sums));
+}
+
+// NaN gives the least, as in QuantizeLinear.
+HWY_INLINE Scores WholeSteps(Scores steps, const StepRounding& rounding) {
+  const OrderedTag d;
+  const Scores rounder = hn::Set(d, kRounder);
+  const Scores held = hn::Min(hn::Max(steps, hn::Set(d, rounding.low)), hn::Set(d, rounding.high));
+  return hn::Sub(hn::Add(held, rounder), rounder);
+}
+
 void ApplyStages(const ScoreRows& rows, std::span<const ScoreStage> stages) {
   const OrderedTag d;
   for (size_t i = 0; i < stages.size(); ++i) {
@@ -74,6 +87,16 @@ void ApplyStages(const ScoreRows& rows, std::span<const ScoreStage> stages) {
       AddMask(rows, stage, 1);
     } else if (stage.change == ScoreChange::kTanh) {
       MapScores(rows, [=](Scores x, int64_t, int64_t, auto) HWY_ATTR { return Tanh(d, x); });
+    } else if (stage.change == ScoreChange::kConvert) {
+      const Scores scale = hn::Set(d, stage.value);
+      MapScores(rows, [=](Scores x, int64_t, int64_t, auto)
+                          HWY_ATTR { return hn::Mul(FromSums(x), scale); });
+    } else if (stage.change == ScoreChange::kRound) {
+      const StepRounding rounding = stage.rounding;
+      const Scores per_step = hn::Set(d, 1 / rounding.step);
+      MapScores(rows, [=](Scores x, int64_t, int64_t, auto) HWY_ATTR {
+        return hn::Mul(WholeSteps(hn::Mul(x, per_step), rounding), hn::Set(d, rounding.step));
+      });
     } else if (stage.change != ScoreChange::kScale) {
       ApplyCondition(rows, stage);
     } else if (i + 1 < stages.size() && stages[i + 1].change == ScoreChange::kAdd) {
@@ -127,13 +150,35 @@ void WeighScoreRows(const ScoreRows& rows, std::span<const ScoreStage> stages, Z
   }
 }
 
+void RoundEachWeight(const ScoreRows& rows, const StepRounding rounding, float* factors,
+                     int16_t* steps) {
+  const OrderedTag d;
+  const hn::Rebind<int16_t, OrderedTag> halves;
+  const int64_t size = (rows.keys + kScoreBlock - 1) / kScoreBlock * kScoreBlock;
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    float* scores = rows.scores + row * rows.row_step;
+    const Scores per_step = hn::Set(d, factors[row] / rounding.step);
+    factors[row] = rounding.step;
+    for (int64_t key = 0; key < size; key += kScoreLanes) {
+      const Scores whole = WholeSteps(hn::Mul(hn::Load(d, scores + key), per_step), rounding);
+      if (steps == nullptr) {
+        hn::Store(whole, d, scores + key);
+      } else {
+        const auto wide = hn::ConvertInRangeTo(hn::RebindToSigned<OrderedTag>(), whole);
+        hn::StoreU(hn::DemoteTo(halves, wide), halves, steps + row * rows.row_step + key);
+      }
+    }
+  }
+}
+
 void ScaleEachRow(const float* factors, int64_t rows, int64_t columns, int64_t row_step,
-                  float* values) {
+                  bool are_sums, float* values) {
   const OrderedTag d;
   for (int64_t row = 0; row < rows; ++row, values += row_step) {
     const Scores factor = hn::Set(d, factors[row]);
     ForEachPart(d, columns, [=](int64_t i, auto part) HWY_ATTR {
-      part.Store(hn::Mul(part.Load(values + i), factor), values + i);
+      const Scores x = part.Load(values + i);
+      part.Store(hn::Mul(are_sums ? FromSums(x) : x, factor), values + i);
     });
   }
 }
@@ -146,6 +191,7 @@ HWY_AFTER_NAMESPACE();
 namespace octavo::cpu {
 
 HWY_EXPORT(WeighScoreRows);
+HWY_EXPORT(RoundEachWeight);
 HWY_EXPORT(ScaleEachRow);
 
 void WeighScores(const ScoreRows& rows, std::span<const ScoreStage> stages, ZeroRows zero_rows,
@@ -153,9 +199,14 @@ void WeighScores(const ScoreRows& rows, std::span<const ScoreStage> stages, Zero
   HWY_DYNAMIC_DISPATCH(WeighScoreRows)(rows, stages, zero_rows, factors);
 }
 
-void ScaleRows(const float* factors, int64_t rows, int64_t columns, int64_t row_step,
+void RoundWeights(const ScoreRows& rows, const StepRounding& rounding, float* factors,
+                  int16_t* steps) {
+  HWY_DYNAMIC_DISPATCH(RoundEachWeight)(rows, rounding, factors, steps);
+}
+
+void ScaleRows(const float* factors, int64_t rows, int64_t columns, int64_t row_step, bool are_sums,
                float* values) {
-  HWY_DYNAMIC_DISPATCH(ScaleEachRow)(factors, rows, columns, row_step, values);
+  HWY_DYNAMIC_DISPATCH(ScaleEachRow)(factors, rows, columns, row_step, are_sums, values);
 }
 
 }  // namespace octavo::cpu

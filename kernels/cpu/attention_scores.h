@@ -22,6 +22,17 @@ enum class ScoreChange : uint8_t {
   kFillUnless,
   // mask ? value : x
   kFillWhere,
+  // As its rounding says.
+  kRound,
+  // The int32 in x's place, times value.
+  kConvert,
+};
+
+// Quantizing and dequantizing again: to a whole number of steps, from `low` to `high` of them.
+struct StepRounding {
+  float step = 1;
+  float low = 0;
+  float high = 0;
 };
 
 struct ScoreStage {
@@ -30,6 +41,7 @@ struct ScoreStage {
   const void* mask = nullptr;
   // One matrix for each of the queries'. Its column step is 0 or 1.
   MatrixStack layout;
+  StepRounding rounding;
 };
 
 // The queries whose weights are zeros, where Softmax gives NaN.
@@ -60,7 +72,13 @@ struct ScoreRows {
 void WeighScores(const ScoreRows& rows, std::span<const ScoreStage> stages, ZeroRows zero_rows,
                  float* factors);
 
-void ScaleRows(const float* factors, int64_t rows, int64_t columns, int64_t row_step,
+// Rounds the weights that WeighScores left, and makes each row's factor the step. The numbers of
+// steps stay in place or, unless that is null, go to `steps` with the same row step.
+void RoundWeights(const ScoreRows& rows, const StepRounding& rounding, float* factors,
+                  int16_t* steps);
+
+// If they `are_sums`, the values are int32 until then.
+void ScaleRows(const float* factors, int64_t rows, int64_t columns, int64_t row_step, bool are_sums,
                float* values);
 
 }  // namespace octavo::cpu

@@ -137,9 +137,53 @@ void AverageRows(const PoolShape& shape, const float* input, float* output, int6
   PoolRows(shape, FloatAverage(), input, output, begin, end, stop);
 }
 
+// Images [begin, end) of a pool whose one window is the whole image, read from start to end.
+void AverageWholeImages(const PoolShape& shape, const QuantizedAverage& average,
+                        const uint8_t* input, uint8_t* output, int64_t begin, int64_t end) {
+  // So many bytes add up within 16 bits.
+  constexpr int64_t kRun = 256;
+  constexpr int64_t kChannels = 512;
+  const hn::ScalableTag<uint16_t> d;
+  const auto flip = hn::Set(d, SignFlip(average.input.type));
+  const int64_t positions = shape.window.input_positions();
+  const int64_t channels = shape.channels;
+  for (int64_t image = begin; image < end; ++image) {
+    for (int64_t first = 0; first < channels; first += kChannels) {
+      const int64_t count = std::min(kChannels, channels - first);
+      int32_t sums[kChannels] = {};
+      for (int64_t start = 0; start < positions; start += kRun) {
+        const uint8_t* pixels = input + (image * positions + start) * channels + first;
+        const int64_t size = std::min(kRun, positions - start) * channels;
+        HWY_ALIGN uint16_t run[kChannels];
+        ForEachPart(d, count, [&](int64_t c, auto part) HWY_ATTR {
+          auto sum = hn::Zero(d);
+          for (int64_t i = c; i < size; i += channels) {
+            const auto bytes = part.template As<uint8_t>().Load(pixels + i);
+            sum = hn::Add(sum, hn::Xor(hn::PromoteTo(d, bytes), flip));
+          }
+          hn::Store(sum, d, run + c);
+        });
+        for (int64_t c = 0; c < count; ++c) sums[c] += run[c];
+      }
+      ForEachPart(QuantizedAverage::D(), count, [&](int64_t c, auto part) HWY_ATTR {
+        average.Store(part, part.Load(sums + c), positions, static_cast<float>(positions),
+                      output + image * channels + first + c);
+      });
+    }
+  }
+}
+
 void QuantizedAverageRows(const PoolShape& shape, const Quantization& from, const void* input,
                           const Quantization& to, void* output, int64_t begin, int64_t end,
                           const Stop* stop) {
+  const auto is_whole = [](const WindowAxis& axis) {
+    return axis.output == 1 && axis.pad_before == 0 && axis.kernel == axis.input &&
+           axis.dilation == 1;
+  };
+  if (std::ranges::all_of(shape.window.axes, is_whole)) {
+    return AverageWholeImages(shape, {from, to}, static_cast<const uint8_t*>(input),
+                              static_cast<uint8_t*>(output), begin, end);
+  }
   PoolRows(shape, QuantizedAverage{from, to}, input, output, begin, end, stop);
 }
 

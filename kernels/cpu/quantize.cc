@@ -10,6 +10,7 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "kernels/cpu/bytes-inl.h"
+#include "kernels/cpu/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu::HWY_NAMESPACE {
@@ -41,6 +42,37 @@ void Dequantize(const uint8_t* input, int64_t count, const Quantization& format,
   }
   const uint8_t flip = SignFlip(format.type);
   for (; i < count; ++i) output[i] = format.Dequantize((input[i] ^ flip) - flip);
+}
+
+int32_t LeastOfWide(DataType type) { return type == DataType::kInt16 ? INT16_MIN : 0; }
+
+void QuantizeWide(const float* input, int64_t count, const Quantization& format, uint16_t* output) {
+  const RealTag d;
+  const int32_t least = LeastOfWide(format.type);
+  const hn::Rebind<uint16_t, RealTag> halves;
+  const Reals scale = Splat(format.scale);
+  const Reals low = Splat(static_cast<float>(least - format.zero_point));
+  const Reals high = Splat(static_cast<float>(least + UINT16_MAX - format.zero_point));
+  const auto zero = hn::Set(WholeTag(), format.zero_point - least);
+  const auto flip = hn::Set(halves, static_cast<uint16_t>(least));
+  ForEachPart(d, count, [&](int64_t i, auto part) HWY_ATTR {
+    const Reals steps = hn::Min(hn::Max(hn::Div(part.Load(input + i), scale), low), high);
+    const auto values = hn::DemoteTo(halves, hn::Add(hn::NearestInt(steps), zero));
+    part.template As<uint16_t>().Store(hn::Xor(values, flip), output + i);
+  });
+}
+
+void DequantizeWide(const uint16_t* input, int64_t count, const Quantization& format,
+                    float* output) {
+  const RealTag d;
+  const int32_t least = LeastOfWide(format.type);
+  const Reals scale = Splat(format.scale);
+  const auto zero = hn::Set(WholeTag(), format.zero_point - least);
+  const auto flip = hn::Set(WholeTag(), -least);
+  ForEachPart(d, count, [&](int64_t i, auto part) HWY_ATTR {
+    const auto values = hn::PromoteTo(WholeTag(), part.template As<uint16_t>().Load(input + i));
+    part.Store(hn::Mul(hn::ConvertTo(d, hn::Sub(hn::Xor(values, flip), zero)), scale), output + i);
+  });
 }
 
 Clamp FindRange(const float* input, int64_t count) {
@@ -100,11 +132,17 @@ constexpr int64_t kGrain = 1 << 14;
 
 HWY_EXPORT(Quantize);
 HWY_EXPORT(Dequantize);
+HWY_EXPORT(QuantizeWide);
+HWY_EXPORT(DequantizeWide);
 HWY_EXPORT(FindRange);
 HWY_EXPORT(LookUp);
 
 void Quantize(const float* input, int64_t count, const Quantization& format, void* output) {
   ParallelFor(count, kGrain, [&](int64_t begin, int64_t end) {
+    if (!IsEightBit(format.type)) {
+      return HWY_DYNAMIC_DISPATCH(QuantizeWide)(input + begin, end - begin, format,
+                                                static_cast<uint16_t*>(output) + begin);
+    }
     HWY_DYNAMIC_DISPATCH(Quantize)(input + begin, end - begin, format,
                                    static_cast<uint8_t*>(output) + begin);
   });
@@ -112,6 +150,10 @@ void Quantize(const float* input, int64_t count, const Quantization& format, voi
 
 void Dequantize(const void* input, int64_t count, const Quantization& format, float* output) {
   ParallelFor(count, kGrain, [&](int64_t begin, int64_t end) {
+    if (!IsEightBit(format.type)) {
+      return HWY_DYNAMIC_DISPATCH(DequantizeWide)(static_cast<const uint16_t*>(input) + begin,
+                                                  end - begin, format, output + begin);
+    }
     HWY_DYNAMIC_DISPATCH(Dequantize)(static_cast<const uint8_t*>(input) + begin, end - begin,
                                      format, output + begin);
   });

@@ -1,4 +1,4 @@
-// Conversions between float32 and 8 bits, equal to Quantization's own for every value.
+// Conversions between float32 and 8 or 16 bits, equal to ONNX's for every value.
 #pragma once
 
 #include <cstdint>

@@ -10,11 +10,13 @@
 // Exact, in fours, where runs would be short: with inputs of at most 128, four products fit int16
 // if their positive weights add up to at most 255, and their negative ones to at least -256. The
 // rare weights that do not are trimmed, and what was cut off is added one product at a time.
+//
+// Exact, in halves, for few rows or many outliers: each input is 16 * high + low, and the 16
+// products that either half has in a lane of one stretch fit int16.
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <optional>
 #include <span>
 #include <tuple>
 
@@ -27,7 +29,7 @@
 #define HWY_TARGET_INCLUDE "kernels/product/gemm_u8s8_acc16.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
-#include "kernels/product/pair_products-inl.h"
+#include "kernels/pair_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace octavo::product::HWY_NAMESPACE {
@@ -45,8 +47,11 @@ constexpr uint16_t kHugeNorm = 1 << 15;
 // Fewer rows wait for the weights to come from memory anyway.
 constexpr int64_t kLeastRowsForRuns = 3;
 constexpr int kRowsInFours = 4;
+constexpr int64_t kFetchAhead = 2 << 10;
+// Above this, igemm_s16 is no faster than halves, and would take another copy of the weights.
+constexpr int64_t kLargeWeights = 256 << 10;
 
-enum class Method : uint8_t { kPairs, kFours, kRuns };
+enum class Method : uint8_t { kHalves, kFours, kRuns };
 
 HWY_INLINE hn::Vec<QuadInputTag> BroadcastFour(const void* bytes) {
   // As a float, because AMD spends a vector pipe on an integer broadcast.
@@ -276,6 +281,60 @@ HWY_NOINLINE void MultiplyPanelInFours(const RunTask& task, int64_t rows, int64_
   }
 }
 
+// `task.input` is [row, low or high, task.depth].
+template <int kRows>
+HWY_NOINLINE void MultiplyHalves(const RunTask& task, int64_t columns) {
+  const SumTag d;
+  hn::Vec<SumTag> sums[kRows][2];
+  for (auto& row : sums) row[0] = row[1] = hn::Zero(d);
+  const int64_t depth = task.depth;
+  const uint8_t* input = task.input;
+  const int8_t* weights = task.panel;
+  for (int64_t remaining = task.steps; remaining > 0; remaining -= kStretchSteps) {
+    Pairs left[2 * kRows];
+    Pairs right[2 * kRows];
+    HWY_UNROLL(6)
+    for (int i = 0; i < 2 * kRows; ++i) left[i] = right[i] = hn::Zero(PairTag());
+    const int64_t steps = std::min(remaining, kStretchSteps);
+    HWY_UNROLL(2)
+    for (int64_t step = 0; step < steps; ++step, input += 4, weights += kStepBytes) {
+      hwy::Prefetch(weights + kFetchAhead);
+      HWY_UNROLL(6)
+      for (int i = 0; i < 2 * kRows; ++i) {
+        const auto inputs = BroadcastFour(input + i * depth);
+        AddModulo(left[i], PairSums(inputs, weights));
+        AddModulo(right[i], PairSums(inputs, weights + kVectorBytes));
+      }
+    }
+    HWY_UNROLL(6)
+    for (int i = 0; i < 2 * kRows; ++i) {
+      const Pairs place = hn::Set(PairTag(), i % 2 == 0 ? 1 : 16);
+      Accumulate(sums[i / 2][0], left[i], place);
+      Accumulate(sums[i / 2][1], right[i], place);
+    }
+  }
+  for (int r = 0; r < kRows; ++r) {
+    StorePanelRow(sums[r][0], sums[r][1], columns, task.sums + r * task.stride);
+  }
+}
+
+// Each row, padded to `length`, as its low halves and then its high ones.
+const uint8_t* SplitIntoHalves(const Tile& tile, int64_t length, Scratch& scratch) {
+  const int64_t depth = tile.shape.depth();
+  uint8_t* const halves = scratch.Take<uint8_t>(2 * tile.shape.positions() * length);
+  for (int64_t row = 0; row < tile.shape.positions(); ++row) {
+    const uint8_t* HWY_RESTRICT input = tile.input + row * depth;
+    uint8_t* HWY_RESTRICT low = halves + 2 * row * length;
+    uint8_t* HWY_RESTRICT high = low + length;
+    for (int64_t k = 0; k < depth; ++k) {
+      low[k] = input[k] & 15;
+      high[k] = input[k] >> 4;
+    }
+    for (int64_t k = depth; k < length; ++k) low[k] = high[k] = 0;
+  }
+  return halves;
+}
+
 // An outlier as a step of its own: the size of its excess in its place among four bytes.
 struct OutlierStep {
   uint32_t inputs;
@@ -361,8 +420,8 @@ class RunTile {
                         std::min<int64_t>(CeilDiv(2 * kStepBytes, blocks), kAlignment)};
     };
     const int64_t blocks_of_four = CeilDiv(rows_, kRowsInFours);
-    if (method_ == Method::kPairs) {
-      MultiplyFewRows(task, columns, sums);
+    if (method_ == Method::kHalves) {
+      MultiplyInHalves(task, columns);
     } else if (method_ == Method::kRuns) {
       task.fetcher = fetcher(std::ssize(blocks_));
       MultiplyBlocks(task, columns, sums);
@@ -395,13 +454,14 @@ class RunTile {
     return kForms[has_one_centre ? 1 : 0][centres.size() - kLeastRowsForRuns];
   }
 
-  void MultiplyFewRows(const RunTask& task, int64_t columns, int32_t* sums) const {
-    for (int64_t row = 0; row < rows_; ++row) {
-      auto left = hn::Zero(SumTag());
-      auto right = hn::Zero(SumTag());
-      AddPairByPair(task, row, 0, task.steps, left, right);
-      StorePanelRow(left, right, columns, sums + row * channels_);
+  void MultiplyInHalves(RunTask task, int64_t columns) const {
+    task.depth = 4 * task.steps;
+    int64_t rows = rows_;
+    for (; rows >= 3; rows -= 3, task.input += 6 * task.depth, task.sums += 3 * channels_) {
+      MultiplyHalves<3>(task, columns);
     }
+    if (rows == 2) MultiplyHalves<2>(task, columns);
+    if (rows == 1) MultiplyHalves<1>(task, columns);
   }
 
   void MultiplyBlocks(RunTask& task, int64_t columns, int32_t* sums) const {
@@ -501,33 +561,49 @@ class Acc16Kernel final : public PackedKernel {
 
   bool Sum(const Tile& tile) const override {
     const ProductShape& shape = tile.shape;
-    const std::optional<Method> method = ChooseMethod(tile);
-    if (!method) return false;
+    if (shape.positions() >= kLeastRowsForRuns) {
+      if (RunsAreLong(tile, weights_) && SumNarrowed(tile, Method::kRuns)) return true;
+      if (weights_.allows_fours && !tile.has_many_outliers && SumNarrowed(tile, Method::kFours)) {
+        return true;
+      }
+      const bool is_large = shape.depth() * shape.channels() > kLargeWeights;
+      const bool is_dense = weights_.allows_fours || tile.has_many_outliers;
+      if (!(is_large && is_dense) && !tile.is_forced && !tile.is_last) return false;
+    }
+    Scratch scratch(tile.workspace);
+    const uint8_t* halves = SplitIntoHalves(tile, 4 * weights_.steps, scratch);
+    Multiply(tile, RunTile(tile, halves, weights_, Method::kHalves, scratch));
+    return true;
+  }
+
+  const void* weights() const override { return weights_.panels.data<std::byte>(); }
+
+ private:
+  // False if the outliers would cost too much.
+  bool SumNarrowed(const Tile& tile, Method method) const {
+    const ProductShape& shape = tile.shape;
     const bool in_fours = method == Method::kFours;
     NarrowedTile narrowed(tile, /*knows_pairs=*/!in_fours && shape.depth() % 2 == 0);
     const uint8_t* input = tile.input;
     if (in_fours || !pairs_always_fit_) {
+      const bool has_rival = in_fours && shape.depth() * shape.channels() <= kLargeWeights;
       const double next_best =
-          in_fours ? std::min(OneDnnCost(shape), Int16Cost(shape)) : Int16Cost(shape);
-      input = narrowed.Split(next_best - Acc16Cost(shape, *method));
+          has_rival ? std::min(OneDnnCost(shape), Int16Cost(shape)) : Int16Cost(shape);
+      input = narrowed.Split(next_best - Acc16Cost(shape, method));
       if (input == nullptr) return false;
       narrowed.SetFloors();
     }
     Scratch scratch(tile.workspace);
-    RunTile rows(tile, input, weights_, *method, scratch);
+    RunTile rows(tile, input, weights_, method, scratch);
     rows.SetOutliers(narrowed.outliers(), scratch);
-    ForEachPanel(tile, weights_.panel_count, shape.positions() * weights_.steps * kStepBytes,
-                 [&](int64_t index) HWY_ATTR { rows.MultiplyPanel(index); });
-    AddTrimmings(tile, weights_.trimmings);
+    Multiply(tile, rows);
     return true;
   }
 
- private:
-  std::optional<Method> ChooseMethod(const Tile& tile) const {
-    if (tile.shape.positions() < kLeastRowsForRuns) return Method::kPairs;
-    if (RunsAreLong(tile, weights_)) return Method::kRuns;
-    if (weights_.allows_fours) return Method::kFours;
-    return tile.is_forced ? std::optional(Method::kRuns) : std::nullopt;
+  void Multiply(const Tile& tile, const RunTile& rows) const {
+    ForEachPanel(tile, weights_.panel_count, tile.shape.positions() * weights_.steps * kStepBytes,
+                 [&](int64_t index) HWY_ATTR { rows.MultiplyPanel(index); });
+    AddTrimmings(tile, weights_.trimmings);
   }
 
   Acc16Weights weights_;
@@ -573,7 +649,8 @@ const SumKernel& GemmU8S8Acc16() {
                                      .can_sum = Acc16CanSum,
                                      .suits_cpu = Acc16SuitsCpu,
                                      .gains = Acc16Gains,
-                                     .pack = MakeAcc16ForThisCpu};
+                                     .pack = MakeAcc16ForThisCpu,
+                                     .can_stand_alone = true};
   return kKernel;
 }
 

@@ -164,7 +164,7 @@ const SumKernel& GemvU8S8SparseVnni() {
       .name = "gemv_u8s8_sparse_vnni",
       .exactness = "VNNI",
       .can_sum = GemvCanSum,
-      .suits_cpu = [](const onednn::Isa& isa) { return isa.runs_own_vnni; },
+      .suits_cpu = [](const onednn::Isa& isa) { return isa.runs_own_vnni || getenv("SPARSE"); },
       .gains = GemvGains,
       .pack = MakeGemvForThisCpu,
       .needs_sparse_data = true};

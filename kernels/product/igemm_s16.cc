@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "kernels/product/igemm_s16.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
-#include "kernels/product/pair_products-inl.h"
+#include "kernels/pair_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace octavo::product::HWY_NAMESPACE {

@@ -218,7 +218,8 @@ const SumKernel& IgemmU8S8Vnni() {
                                      .exactness = "VNNI",
                                      .can_sum = IgemmVnniCanSum,
                                      .suits_cpu = IgemmVnniSuitsCpu,
-                                     .pack = MakeIgemmVnniForThisCpu};
+                                     .pack = MakeIgemmVnniForThisCpu,
+                                     .can_stand_alone = true};
   return kKernel;
 }
 

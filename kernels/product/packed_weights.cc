@@ -1,5 +1,6 @@
 #include "kernels/product/packed_weights.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -12,7 +13,7 @@ namespace {
 bool IsCandidate(const SumKernel& kernel, const ProductShape& form, const WeightRows& rows,
                  const KernelChoice& choice) {
   return kernel.suits_cpu(onednn::DetectIsa()) && kernel.can_sum(form, rows) &&
-         kernel.set_up <= choice.max_set_up;
+         kernel.set_up <= choice.max_set_up && (choice.only == nullptr || choice.only == &kernel);
 }
 
 constexpr std::string_view kZeroPointNote = ", zero points by input sums";
@@ -46,7 +47,8 @@ const PackedKernel* Candidates::Packed(size_t index) const {
 size_t Candidates::Choose(const ProductShape& shape) const {
   for (size_t index = 0;; ++index) {
     const SumKernel* kernel = list_[index].kernel;
-    if ((kernel == forced_ || kernel->gains(shape, rows_)) && Packed(index) != nullptr) {
+    const bool is_due = kernel == forced_ || index + 1 == list_.size();
+    if ((is_due || kernel->gains(shape, rows_)) && Packed(index) != nullptr) {
       return index;
     }
   }
@@ -55,6 +57,7 @@ size_t Candidates::Choose(const ProductShape& shape) const {
 void Candidates::Sum(size_t chosen, Tile tile) const {
   for (;; ++chosen) {
     tile.is_forced = list_[chosen].kernel == forced_;
+    tile.is_last = chosen + 1 == list_.size();
     const PackedKernel* packed = Packed(chosen);
     if (packed != nullptr && packed->Sum(tile)) break;
   }
@@ -89,6 +92,25 @@ PackedWeights::PackedWeights(const ProductShape& shape, Tensor values,
       in_place_(shape, rows_, choice),
       unfolded_(Unfolded(shape), rows_, choice) {
   if (rows_.rows == values.data<int8_t>()) values_ = std::move(values);
+}
+
+std::unique_ptr<const PackedWeights> PackedWeights::InOneForm(
+    const Tensor& matrix, std::span<const int32_t> zero_points) {
+  const ProductShape shape{.group_inputs = matrix.shape()[0], .group_outputs = matrix.shape()[1]};
+  const auto kernel = std::ranges::find_if(SumKernels(), [&](const SumKernel* row) {
+    return row->can_stand_alone && IsCandidate(*row, shape, {}, {});
+  });
+  if (kernel == SumKernels().end()) return nullptr;
+  auto weights =
+      std::make_unique<PackedWeights>(shape, matrix, zero_points, KernelChoice{.only = *kernel});
+  // Sums in int64 are made from the rows.
+  if (weights->rows_.sum_bound > INT32_MAX || weights->in_place_.Packed(0) == nullptr) {
+    return nullptr;
+  }
+  weights->rows_.rows = nullptr;
+  weights->rows_.storage = {};
+  weights->values_ = {};
+  return weights;
 }
 
 Description Describe(const SumKernel& kernel, const WeightRows& rows) {

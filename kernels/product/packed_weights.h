@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -18,6 +19,8 @@ struct KernelChoice {
   const SumKernel* forced = nullptr;
   // The most that the weights will repay.
   SetUp max_set_up = SetUp::kCodeGeneration;
+  // The one candidate, if there is to be no other.
+  const SumKernel* only = nullptr;
 
   bool operator==(const KernelChoice&) const = default;
 };
@@ -40,6 +43,9 @@ class Candidates {
   // Does ahead of time what Sum would with ordinary data, and describes it.
   Description Prepare(size_t chosen, const ProductShape& tile) const;
 
+  // Packs the weights for a candidate if they were not yet. Null if it refuses them.
+  const PackedKernel* Packed(size_t index) const;
+
  private:
   // A packed form is as large as the weights, so one that only unusual data or sizes call for is
   // made when they first come.
@@ -48,8 +54,6 @@ class Candidates {
     mutable std::once_flag is_packed;
     mutable PackedKernelPtr packed;
   };
-
-  const PackedKernel* Packed(size_t index) const;
 
   ProductShape form_;
   const WeightRows& rows_;
@@ -63,6 +67,11 @@ class PackedWeights {
   // the same kernel, strides, dilations, groups and channels.
   PackedWeights(const ProductShape& shape, Tensor values, std::span<const int32_t> zero_points,
                 const KernelChoice& choice = {});
+
+  // A matrix that is kept only as one kernel packs it. Null if none can stand alone with it here.
+  static std::unique_ptr<const PackedWeights> InOneForm(const Tensor& matrix,
+                                                        std::span<const int32_t> zero_points);
+  const void* only_form() const { return in_place_.Packed(0)->weights(); }
 
   const WeightRows& rows() const { return rows_; }
   const Candidates& candidates(bool unfolded) const { return unfolded ? unfolded_ : in_place_; }

@@ -42,6 +42,8 @@ struct Tile {
   const Stop* stop;
   // The kernel is to take the tile even where another would be faster.
   bool is_forced = false;
+  // No row comes after this one.
+  bool is_last = false;
   // Set by a kernel that passed it on for that reason, so that no later one packs in vain.
   mutable bool has_many_outliers = false;
 };
@@ -68,6 +70,9 @@ class PackedKernel {
   virtual bool Prepare(const ProductShape& /*tile*/, Description& /*description*/) const {
     return true;
   }
+
+  // Its packed weights, of at least a byte each, if the row can stand alone.
+  virtual const void* weights() const { return nullptr; }
 };
 
 using PackedKernelPtr = std::unique_ptr<const PackedKernel>;
@@ -83,6 +88,7 @@ class BufferKernel final : public PackedKernel {
     sum_(tile, packed_);
     return true;
   }
+  const void* weights() const override { return packed_.data<std::byte>(); }
 
  private:
   AlignedBuffer packed_;
@@ -114,6 +120,8 @@ struct SumKernel {
   bool needs_sparse_data = false;
   // It multiplies by row minus WeightRows::zero_points, which are otherwise taken off afterwards.
   bool subtracts_zero_points = false;
+  // As the last row it takes every tile at a good speed, and once packed it reads no WeightRows.
+  bool can_stand_alone = false;
 };
 
 // The table, best first. Its last row takes any tile.

@@ -15,7 +15,7 @@
 #define HWY_TARGET_INCLUDE "kernels/product/winograd3x3_s16.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
-#include "kernels/product/pair_products-inl.h"
+#include "kernels/pair_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace octavo::product::HWY_NAMESPACE {

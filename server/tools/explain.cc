@@ -99,6 +99,25 @@ void AddRandomNodes(const Routine& routine, Json& nodes) {
   }
 }
 
+// Integer sums are exact, and float ones have one order whatever the vectors and threads. Only the
+// fused multiply-add, which came with AVX2, makes a difference.
+Json JudgeSameBytes(const Json& report) {
+  const auto verdict = [](bool holds, std::string reason) {
+    return Json{{"on_every_cpu", holds}, {"reason", std::move(reason)}};
+  };
+  if (!report["random_nodes"].empty()) {
+    return verdict(false, report["random_nodes"][0].get<std::string>() + " draws random numbers");
+  }
+  const Json& steps = report["steps"];
+  for (size_t i = 0; report["vectors"] == "SSE2" && i < steps.size(); ++i) {
+    const Json& step = steps[i];
+    if (step["kernel"] == "copy" || step["op"] == "Transpose") continue;
+    return verdict(false, absl::StrCat("step ", i, " (", step["op"].get<std::string>(),
+                                       ") may round differently here, without AVX2"));
+  }
+  return verdict(true, "on every CPU with AVX2, and with any number of threads");
+}
+
 void AddProfile(const ExplainOptions& options, const Timing& timing, Json& report) {
   const double total = std::reduce(timing.step_seconds.begin(), timing.step_seconds.end());
   for (size_t i = 0; i < timing.step_seconds.size(); ++i) {
@@ -200,6 +219,9 @@ std::string FormatText(const Json& report) {
     absl::StrAppend(&text, "Random    yes: each request draws its own numbers, in ",
                     FormatNodes(report["random_nodes"]), "\n");
   }
+  absl::StrAppend(&text, "Bytes     ",
+                  report["same_bytes"]["on_every_cpu"] ? "the same " : "vary: ",
+                  Printable(report["same_bytes"]["reason"]), "\n");
   absl::StrAppend(&text, "Batching  ", report["batching"]["merges_requests"] ? "yes: " : "no: ",
                   report["batching"]["reason"].get<std::string>(), "\nMemory    ",
                   Size(memory["constant_bytes"]), " of constants before packing; a worker needs ",
@@ -219,6 +241,7 @@ absl::StatusOr<std::string> Explain(const ExplainOptions& options) {
   Json report = StartReport(options.workload, workload);
   AddTrace(trace, *workload.program, report);
   AddRandomNodes(workload.program->routine(), report["random_nodes"] = Json::array());
+  report["same_bytes"] = JudgeSameBytes(report);
   if (options.profile) {
     ABSL_ASSIGN_OR_RETURN(const Timing timing,
                           TimeWorkload(workload, {1, options.threads, options.batch},

@@ -204,6 +204,43 @@ TEST_F(ExactSums, SurviveAFewRunsOfLargeWeightsAmongSmallOnes) {
   }
 }
 
+// Inputs and weights of one sign and size reach the bound from their norms, so these runs come as
+// close to leaving int16 as any can, and from either side.
+TEST_F(ExactSums, HoldWhereRunsInInt16ReachTheirBound) {
+  for (const int zero_point : {0, 60, 200}) {
+    for (const int offset : {-55, -16, -3, 1, 4, 8, 16, 17, 32, 55}) {
+      for (const int weight : {-128, -64, -16, 8, 31, 32, 64, 127}) {
+        if (zero_point + offset < 0) continue;
+        ProductCase product = Flat(MatrixShape(7, 1030, 17), zero_point + offset, weight);
+        product.input_zero_points = {static_cast<uint8_t>(zero_point)};
+        ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemm_u8s8_acc16"));
+      }
+    }
+  }
+}
+
+TEST_F(ExactSums, HoldOnSmallValuesWithLargeStretchesAndAZeroPointForEachRow) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    const ProductShape shape =
+        MatrixShape(random.Int(1, 30), random.Pick({128, 300, 515}), random.Int(1, 50));
+    ProductCase product = Flat(shape, 0, 0);
+    const int largest = random.Pick({20, 64, 127});
+    product.weights = random.Uniform(product.weights.info(), -largest, largest);
+    for (int64_t row = 0; row < shape.batch; ++row) {
+      const int64_t zero = seed % 2 == 0 ? 100 : random.Int(0, 255);
+      product.input_zero_points.push_back(static_cast<uint8_t>(zero));
+      uint8_t* input = product.input.mutable_data<uint8_t>() + row * shape.depth();
+      for (int64_t k = 0; k < shape.depth(); ++k) {
+        const int64_t near = std::clamp<int64_t>(zero + random.Int(-6, 6), 0, 255);
+        input[k] = static_cast<uint8_t>(k < 20 || random.OneIn(200) ? random.Int(0, 255) : near);
+      }
+    }
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemm_u8s8_acc16"));
+  }
+}
+
 TEST_F(ExactSums, KeepTheLowBitsAboveTwoToThe24) {
   for (const int weight : {63, 127}) {
     const ProductCase product = Flat(MatrixShape(2, 4099, 16), 127, weight);

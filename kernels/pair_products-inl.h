@@ -1,11 +1,11 @@
 // The inner loop of our int16 kernels: a few rows times one panel of weights, two products per
 // lane and instruction, summed in int32. It cannot saturate, and wraps modulo 2^32.
 
-#if defined(OCTAVO_KERNELS_PRODUCT_PAIR_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef OCTAVO_KERNELS_PRODUCT_PAIR_PRODUCTS_INL_H
-#undef OCTAVO_KERNELS_PRODUCT_PAIR_PRODUCTS_INL_H
+#if defined(OCTAVO_KERNELS_PAIR_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef OCTAVO_KERNELS_PAIR_PRODUCTS_INL_H
+#undef OCTAVO_KERNELS_PAIR_PRODUCTS_INL_H
 #else
-#define OCTAVO_KERNELS_PRODUCT_PAIR_PRODUCTS_INL_H
+#define OCTAVO_KERNELS_PAIR_PRODUCTS_INL_H
 #endif
 
 #include <cstdint>
