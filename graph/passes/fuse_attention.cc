@@ -69,10 +69,12 @@ class AttentionMatcher {
   explicit AttentionMatcher(Editor& editor) : editor_(editor) {}
 
   void Fuse(const Node& softmax) {
-    const auto [scores, weights] = AroundAnyFlattening(softmax);
-    const Node* scoring = FindScoring(scores, kMaxAttentionChain);
-    const Node* mixing = scoring != nullptr ? FindMixing(weights) : nullptr;
-    if (mixing == nullptr || !IsStackedProduct(*scoring) || !IsStackedProduct(*mixing)) return;
+    const Node* scoring = FindScoring(BeforeAnyFlattening(softmax.input(0)), kMaxAttentionChain);
+    const Node* mixing = scoring != nullptr ? FindMixing(softmax.outputs[0]) : nullptr;
+    if (mixing == nullptr || !IsStackedProduct(*scoring) || !IsStackedProduct(*mixing) ||
+        !HaveSameMatrices(ShapeOf(scoring->outputs[0]), ShapeOf(mixing->input(0)))) {
+      return;
+    }
     const auto [query_id, key_id, value_id] = TakeBytes(*scoring, *mixing);
     const HeadSource keys = FindSources(key_id, Role::kKeys).back();
     const HeadSource values = FindSources(value_id, Role::kValues).back();
@@ -87,18 +89,18 @@ class AttentionMatcher {
 
   Shape ShapeOf(ValueId id) const { return editor_.info(id).shape; }
 
-  // The scores and the weights. Before opset 13, a Softmax took all its rows as one matrix.
-  std::pair<ValueId, ValueId> AroundAnyFlattening(const Node& softmax) const {
-    const Node* before = editor_.Producer(softmax.input(0));
-    const Node* after = editor_.SoleConsumer(softmax.outputs[0]);
-    const bool is_flattened = before != nullptr && after != nullptr && before->op->traits().view &&
-                              after->op->traits().view &&
-                              editor_.SoleConsumer(softmax.input(0)) != nullptr &&
-                              ShapeOf(before->input(0)) == ShapeOf(after->outputs[0]) &&
-                              ShapeOf(before->input(0)).size() >= 2 &&
-                              ShapeOf(before->input(0)).back() == ShapeOf(softmax.input(0)).back();
-    if (is_flattened) return {before->input(0), after->outputs[0]};
-    return {softmax.input(0), softmax.outputs[0]};
+  // A reshape that changes only how the rows are stacked.
+  bool KeepsRows(const Node* node) const {
+    if (node == nullptr || !node->op->traits().view) return false;
+    const Shape from = ShapeOf(node->input(0));
+    const Shape to = ShapeOf(node->outputs[0]);
+    return !from.empty() && !to.empty() && from.back() == to.back();
+  }
+
+  // Before opset 13, a Softmax took all its rows as one matrix.
+  ValueId BeforeAnyFlattening(ValueId scores) const {
+    const Node* node = editor_.Producer(scores);
+    return KeepsRows(node) && editor_.SoleConsumer(scores) != nullptr ? node->input(0) : scores;
   }
 
   // The queries, keys and values: as bytes, wherever a product can run on those.
@@ -234,7 +236,7 @@ class AttentionMatcher {
       weights = filter->outputs[0];
     }
     const auto past_restacking = [&](ValueId id) {
-      while (Restacks(editor_.SoleConsumer(id))) id = editor_.SoleConsumer(id)->outputs[0];
+      while (KeepsRows(editor_.SoleConsumer(id))) id = editor_.SoleConsumer(id)->outputs[0];
       return id;
     };
     weights = past_restacking(weights);

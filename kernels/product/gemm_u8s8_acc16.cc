@@ -47,11 +47,10 @@ constexpr uint16_t kHugeNorm = 1 << 15;
 // Fewer rows wait for the weights to come from memory anyway.
 constexpr int64_t kLeastRowsForRuns = 3;
 constexpr int kRowsInFours = 4;
-constexpr int64_t kFetchAhead = 2 << 10;
-// Above this, igemm_s16 is no faster than halves, and would take another copy of the weights.
-constexpr int64_t kLargeWeights = 256 << 10;
+// Several streams draw more from memory than one does.
+constexpr int64_t kStreams = 4;
 
-enum class Method : uint8_t { kHalves, kFours, kRuns };
+enum class Method : uint8_t { kFours, kRuns };
 
 HWY_INLINE hn::Vec<QuadInputTag> BroadcastFour(const void* bytes) {
   // As a float, because AMD spends a vector pipe on an integer broadcast.
@@ -281,40 +280,65 @@ HWY_NOINLINE void MultiplyPanelInFours(const RunTask& task, int64_t rows, int64_
   }
 }
 
-// `task.input` is [row, low or high, task.depth].
+// A few rows, as [row, low or high, 4 * steps], and some panels that lie far apart.
+struct HalvesTask {
+  const uint8_t* input;
+  int64_t steps;
+  const int8_t* panels;
+  int64_t panel_count;
+  // From one of them to the next, in columns.
+  int64_t gap;
+  // From the first on.
+  int64_t columns;
+  int32_t* sums;
+  int64_t stride;
+};
+
 template <int kRows>
-HWY_NOINLINE void MultiplyHalves(const RunTask& task, int64_t columns) {
-  const SumTag d;
-  hn::Vec<SumTag> sums[kRows][2];
-  for (auto& row : sums) row[0] = row[1] = hn::Zero(d);
-  const int64_t depth = task.depth;
-  const uint8_t* input = task.input;
-  const int8_t* weights = task.panel;
-  for (int64_t remaining = task.steps; remaining > 0; remaining -= kStretchSteps) {
-    Pairs left[2 * kRows];
-    Pairs right[2 * kRows];
-    HWY_UNROLL(6)
-    for (int i = 0; i < 2 * kRows; ++i) left[i] = right[i] = hn::Zero(PairTag());
-    const int64_t steps = std::min(remaining, kStretchSteps);
-    HWY_UNROLL(2)
-    for (int64_t step = 0; step < steps; ++step, input += 4, weights += kStepBytes) {
-      hwy::Prefetch(weights + kFetchAhead);
-      HWY_UNROLL(6)
-      for (int i = 0; i < 2 * kRows; ++i) {
-        const auto inputs = BroadcastFour(input + i * depth);
-        AddModulo(left[i], PairSums(inputs, weights));
-        AddModulo(right[i], PairSums(inputs, weights + kVectorBytes));
-      }
-    }
+HWY_INLINE void AddStretchOfHalves(const uint8_t* input, int64_t length, const int8_t* weights,
+                                   int64_t steps, hn::Vec<SumTag> (&sums)[kRows][2]) {
+  Pairs left[2 * kRows];
+  Pairs right[2 * kRows];
+  HWY_UNROLL(6)
+  for (int i = 0; i < 2 * kRows; ++i) left[i] = right[i] = hn::Zero(PairTag());
+  HWY_UNROLL(2)
+  for (int64_t step = 0; step < steps; ++step, input += 4, weights += kStepBytes) {
+    hwy::Prefetch(weights + kStretchSteps * kStepBytes);
+    auto left_weights = hn::Load(QuadWeightTag(), weights);
+    auto right_weights = hn::Load(QuadWeightTag(), weights + kVectorBytes);
+    // GCC would load them again for each half.
+    asm("" : "+v"(left_weights.raw), "+v"(right_weights.raw));
     HWY_UNROLL(6)
     for (int i = 0; i < 2 * kRows; ++i) {
-      const Pairs place = hn::Set(PairTag(), i % 2 == 0 ? 1 : 16);
-      Accumulate(sums[i / 2][0], left[i], place);
-      Accumulate(sums[i / 2][1], right[i], place);
+      const auto inputs = BroadcastFour(input + i * length);
+      AddModulo(left[i], hn::SatWidenMulPairwiseAdd(PairTag(), inputs, left_weights));
+      AddModulo(right[i], hn::SatWidenMulPairwiseAdd(PairTag(), inputs, right_weights));
     }
   }
-  for (int r = 0; r < kRows; ++r) {
-    StorePanelRow(sums[r][0], sums[r][1], columns, task.sums + r * task.stride);
+  HWY_UNROLL(6)
+  for (int i = 0; i < 2 * kRows; ++i) {
+    const Pairs place = hn::Set(PairTag(), i % 2 == 0 ? 1 : 16);
+    Accumulate(sums[i / 2][0], left[i], place);
+    Accumulate(sums[i / 2][1], right[i], place);
+  }
+}
+
+template <int kRows>
+HWY_NOINLINE void MultiplyHalves(const HalvesTask task) {
+  hn::Vec<SumTag> sums[kStreams][kRows][2] = {};
+  const int64_t length = 4 * task.steps;
+  for (int64_t step = 0; step < task.steps; step += kStretchSteps) {
+    for (int64_t i = 0; i < task.panel_count; ++i) {
+      AddStretchOfHalves<kRows>(task.input + 4 * step, length,
+                                task.panels + i * task.gap * length + step * kStepBytes,
+                                std::min(task.steps - step, kStretchSteps), sums[i]);
+    }
+  }
+  for (int64_t i = 0; i < task.panel_count; ++i) {
+    for (int r = 0; r < kRows; ++r) {
+      StorePanelRow(sums[i][r][0], sums[i][r][1], task.columns - i * task.gap,
+                    task.sums + r * task.stride + i * task.gap);
+    }
   }
 }
 
@@ -333,6 +357,33 @@ const uint8_t* SplitIntoHalves(const Tile& tile, int64_t length, Scratch& scratc
     for (int64_t k = depth; k < length; ++k) low[k] = high[k] = 0;
   }
   return halves;
+}
+
+void SumInHalves(const Tile& tile, const Acc16Weights& weights) {
+  const int64_t length = 4 * weights.steps;
+  const int64_t positions = tile.shape.positions();
+  const int64_t channels = tile.shape.channels();
+  Scratch scratch(tile.workspace);
+  const uint8_t* const halves = SplitIntoHalves(tile, length, scratch);
+  const int64_t groups = CeilDiv(weights.panel_count, positions < kLeastRowsForRuns ? kStreams : 1);
+  const int64_t products = positions * length * channels / groups;
+  ForEachPanel(tile, groups, 2 * products, [&](int64_t index) HWY_ATTR {
+    const int64_t first = index * kPanelColumns;
+    HalvesTask task{.input = halves,
+                    .steps = weights.steps,
+                    .panels = weights.panels.data<int8_t>() + first * length,
+                    .panel_count = CeilDiv(weights.panel_count - index, groups),
+                    .gap = groups * kPanelColumns,
+                    .columns = channels - first,
+                    .sums = tile.sums + first,
+                    .stride = channels};
+    int64_t rows = positions;
+    for (; rows >= 3; rows -= 3, task.input += 6 * length, task.sums += 3 * channels) {
+      MultiplyHalves<3>(task);
+    }
+    if (rows == 2) MultiplyHalves<2>(task);
+    if (rows == 1) MultiplyHalves<1>(task);
+  });
 }
 
 // An outlier as a step of its own: the size of its excess in its place among four bytes.
@@ -420,9 +471,7 @@ class RunTile {
                         std::min<int64_t>(CeilDiv(2 * kStepBytes, blocks), kAlignment)};
     };
     const int64_t blocks_of_four = CeilDiv(rows_, kRowsInFours);
-    if (method_ == Method::kHalves) {
-      MultiplyInHalves(task, columns);
-    } else if (method_ == Method::kRuns) {
+    if (method_ == Method::kRuns) {
       task.fetcher = fetcher(std::ssize(blocks_));
       MultiplyBlocks(task, columns, sums);
     } else if (blocks_of_four == 1 || blocks_of_four > 16 || depth_ < 128) {
@@ -452,16 +501,6 @@ class RunTile {
          MultiplyRuns<6, true>}};
     const bool has_one_centre = std::ranges::count(centres, centres[0]) == std::ssize(centres);
     return kForms[has_one_centre ? 1 : 0][centres.size() - kLeastRowsForRuns];
-  }
-
-  void MultiplyInHalves(RunTask task, int64_t columns) const {
-    task.depth = 4 * task.steps;
-    int64_t rows = rows_;
-    for (; rows >= 3; rows -= 3, task.input += 6 * task.depth, task.sums += 3 * channels_) {
-      MultiplyHalves<3>(task, columns);
-    }
-    if (rows == 2) MultiplyHalves<2>(task, columns);
-    if (rows == 1) MultiplyHalves<1>(task, columns);
   }
 
   void MultiplyBlocks(RunTask& task, int64_t columns, int32_t* sums) const {
@@ -560,25 +599,25 @@ class Acc16Kernel final : public PackedKernel {
         pairs_always_fit_(rows.is_reduced_range && shape.depth() % 8 == 0) {}
 
   bool Sum(const Tile& tile) const override {
-    const ProductShape& shape = tile.shape;
-    if (shape.positions() >= kLeastRowsForRuns) {
-      if (RunsAreLong(tile, weights_) && SumNarrowed(tile, Method::kRuns)) return true;
-      if (weights_.allows_fours && !tile.has_many_outliers && SumNarrowed(tile, Method::kFours)) {
-        return true;
-      }
-      const bool is_large = shape.depth() * shape.channels() > kLargeWeights;
-      const bool is_dense = weights_.allows_fours || tile.has_many_outliers;
-      if (!(is_large && is_dense) && !tile.is_forced && !tile.is_last) return false;
+    if (tile.shape.positions() < kLeastRowsForRuns) {
+      SumInHalves(tile, weights_);
+    } else if (!SumInRunsOrFours(tile)) {
+      // With many rows, halves are a little slower than igemm_s16.
+      if (!tile.is_forced && !tile.is_last) return false;
+      SumInHalves(tile, weights_);
     }
-    Scratch scratch(tile.workspace);
-    const uint8_t* halves = SplitIntoHalves(tile, 4 * weights_.steps, scratch);
-    Multiply(tile, RunTile(tile, halves, weights_, Method::kHalves, scratch));
+    AddTrimmings(tile, weights_.trimmings);
     return true;
   }
 
   const void* weights() const override { return weights_.panels.data<std::byte>(); }
 
  private:
+  bool SumInRunsOrFours(const Tile& tile) const {
+    if (RunsAreLong(tile, weights_) && SumNarrowed(tile, Method::kRuns)) return true;
+    return weights_.allows_fours && !tile.has_many_outliers && SumNarrowed(tile, Method::kFours);
+  }
+
   // False if the outliers would cost too much.
   bool SumNarrowed(const Tile& tile, Method method) const {
     const ProductShape& shape = tile.shape;
@@ -586,7 +625,7 @@ class Acc16Kernel final : public PackedKernel {
     NarrowedTile narrowed(tile, /*knows_pairs=*/!in_fours && shape.depth() % 2 == 0);
     const uint8_t* input = tile.input;
     if (in_fours || !pairs_always_fit_) {
-      const bool has_rival = in_fours && shape.depth() * shape.channels() <= kLargeWeights;
+      const bool has_rival = in_fours && !tile.is_last;
       const double next_best =
           has_rival ? std::min(OneDnnCost(shape), Int16Cost(shape)) : Int16Cost(shape);
       input = narrowed.Split(next_best - Acc16Cost(shape, method));
@@ -596,14 +635,9 @@ class Acc16Kernel final : public PackedKernel {
     Scratch scratch(tile.workspace);
     RunTile rows(tile, input, weights_, method, scratch);
     rows.SetOutliers(narrowed.outliers(), scratch);
-    Multiply(tile, rows);
-    return true;
-  }
-
-  void Multiply(const Tile& tile, const RunTile& rows) const {
-    ForEachPanel(tile, weights_.panel_count, tile.shape.positions() * weights_.steps * kStepBytes,
+    ForEachPanel(tile, weights_.panel_count, shape.positions() * weights_.steps * kStepBytes,
                  [&](int64_t index) HWY_ATTR { rows.MultiplyPanel(index); });
-    AddTrimmings(tile, weights_.trimmings);
+    return true;
   }
 
   Acc16Weights weights_;

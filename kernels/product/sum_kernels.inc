@@ -1,6 +1,6 @@
 // The ways to sum, in order of preference. Each is a function in the file of its name.
 OCTAVO_SUM_KERNEL(Dwconv3x3U8S8Vnni)
-OCTAVO_SUM_KERNEL(GemvU8S8SparseVnni)
+OCTAVO_SUM_KERNEL(GemvU8S8Sparse)
 OCTAVO_SUM_KERNEL(Winograd3x3S16)
 OCTAVO_SUM_KERNEL(IgemmU8S8Vnni)
 OCTAVO_SUM_KERNEL(GemmU8S8Acc16)

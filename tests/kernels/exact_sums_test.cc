@@ -156,7 +156,7 @@ TEST_F(ExactSums, EqualTheReferenceOnOneRowWithInputsAtAFloor) {
     for (int64_t k = 0; k < shape.depth(); ++k) {
       if (random.Int(0, 99) < percent_at_floor) product.input.mutable_data<uint8_t>()[k] = floor;
     }
-    ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemv_u8s8_sparse_vnni"));
+    ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemv_u8s8_sparse"));
   }
 }
 

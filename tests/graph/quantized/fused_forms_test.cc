@@ -29,7 +29,7 @@ class FusedForms : public ::testing::TestWithParam<uint32_t> {
   }
 
   ValueId WholeWeights(const Shape& shape) {
-    const Quantization format{g_.type, 0.25, g_.RandomFormat().zero_point};
+    const Quantization format{g_.type, 0x1p-12, g_.RandomFormat().zero_point};
     return g_.Dequantize(g_.Constant(g_.random.EightBit({g_.type, shape})), format);
   }
 
@@ -50,7 +50,12 @@ TEST_P(FusedForms, AttentionKeepsItsRoundings) {
   ValueId x = g_.Add("MatMul", {Heads({2, queries, 3, depth}, {0, 2, 1, 3}, format(0x1p-6)),
                                 Heads({2, keys, 3, depth}, {0, 2, 3, 1}, format(0x1p-6))});
   if (GetParam() % 2 == 0) x = g_.Round(x, format(0.25));
-  x = g_.Add("Softmax", {g_.Add("Add", {x, g_.Real({2, 1, 1, keys})})});
+  const auto reshaped = [&](ValueId value, const Shape& shape) {
+    return GetParam() % 5 < 2 ? g_.Add("Reshape", {value, g_.Constant(Tensor::Vector(shape))})
+                              : value;
+  };
+  x = reshaped(g_.Add("Add", {x, g_.Real({2, 1, 1, keys})}), {-1, keys});
+  x = reshaped(g_.Add("Softmax", {x}), {2, 3, queries, keys});
   const bool rounds_weights = GetParam() % 3 != 0;
   if (rounds_weights) x = g_.Round(x, {g_.type, 1.0F / 255, -SignFlip(g_.type)});
   g_.Output(g_.Add("MatMul", {x, Heads({2, keys, 3, width}, {0, 2, 1, 3}, format(0x1p-6))}));
@@ -82,7 +87,7 @@ TEST_P(FusedForms, ConvTransposeRunsInIntegers) {
                     {"pads", Shape{pad, 0, pad, pad}},
                     {"output_padding", Shape{0, extra}}}));
   EXPECT_THAT(g_.Steps(), Contains("IntegerConv"));
-  EXPECT_TRUE(FusesFaithfully(g_, GetParam() % 2 == 0 ? 1e-5 : 1e-3));
+  EXPECT_TRUE(FusesFaithfully(g_, 1e-5));
 }
 
 TEST_P(FusedForms, TheMeanOfEachImageStaysInBytes) {

@@ -1,7 +1,7 @@
-// One row of inputs times a large matrix, for CPUs with VNNI. Such a product waits on memory, and
+// One row of inputs times a large matrix. Such a product waits on memory, and
 // after a ReLU about half of the inputs equal the least, so their weights need not be read.
 //
-// Exact: the least input is the floor, and VNNI adds the products of the rest in int32.
+// Exact: the least input is the floor, and the products of the rest are added in int32.
 
 #include <algorithm>
 #include <span>
@@ -11,7 +11,7 @@
 #include "kernels/stop_pacer.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/product/gemv_u8s8_sparse_vnni.cc"
+#define HWY_TARGET_INCLUDE "kernels/product/gemv_u8s8_sparse.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "kernels/product/vnni-inl.h"
@@ -159,12 +159,12 @@ bool GemvGains(const ProductShape& shape, const WeightRows& /*rows*/) {
 
 }  // namespace
 
-const SumKernel& GemvU8S8SparseVnni() {
+const SumKernel& GemvU8S8Sparse() {
   static constexpr SumKernel kKernel{
-      .name = "gemv_u8s8_sparse_vnni",
-      .exactness = "VNNI",
+      .name = "gemv_u8s8_sparse",
+      .exactness = "int32 sums",
       .can_sum = GemvCanSum,
-      .suits_cpu = [](const onednn::Isa& isa) { return isa.runs_own_vnni || getenv("SPARSE"); },
+      .suits_cpu = [](const onednn::Isa& isa) { return isa.vector_bits >= 256; },
       .gains = GemvGains,
       .pack = MakeGemvForThisCpu,
       .needs_sparse_data = true};
