@@ -15,6 +15,14 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.model }}{{ $labels.operator }} fail"
 
+      - alert: OctavoShedsCalls
+        expr: rate(octavo_calls_shed_total[2m]) > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is overloaded, and refuses calls unparsed"
+
       - alert: OctavoSlowRequests
         # Exact only if the threshold is the edge of a bucket.
         expr: |

@@ -93,3 +93,15 @@ tests:
             exp_annotations: {summary: "No replica is ready, or HAProxy is down"}
       - {alertname: OctavoUnavailable, eval_time: 7m}
       - {alertname: OctavoUnavailable, eval_time: 10m, exp_alerts: *unavailable}
+
+  - name: Shedding counts while it lasts
+    interval: 30s
+    input_series:
+      - {series: 'octavo_calls_shed_total{instance="a"}', values: 0+50x20}
+      - {series: 'octavo_calls_shed_total{instance="b"}', values: 0 500x19}
+    alert_rule_test:
+      - alertname: OctavoShedsCalls
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "a is overloaded, and refuses calls unparsed"}

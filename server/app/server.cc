@@ -6,6 +6,7 @@
 #include "kernels/errors.h"
 #include "server/core/machine.h"
 #include "server/embedded/embedded_store.h"
+#include "server/grpc/call_gate.h"
 #include "server/grpc/inference_service.h"
 #include "server/grpc/operator_service.h"
 #include "server/grpc/text_service.h"
@@ -112,7 +113,7 @@ absl::Status Server::Listen() {
 
 HttpReply Server::Scrape() {
   const ServerState state{pool_.depth(), repository_.Index(), options_.scheduling.workers,
-                          options_.load.kernel_threads};
+                          options_.load.kernel_threads, ShedCalls()};
   return {.body = metrics_.Scrape(state),
           .content_type = "text/plain; version=0.0.4; charset=utf-8"};
 }

@@ -22,7 +22,11 @@ constexpr auto kLateUploadMemory = std::chrono::milliseconds(100);
 // those of a refused call too. On a stream that no client can open, it decodes and drops them.
 constexpr uint32_t kNoCallsStream = 2;
 
+constinit std::atomic<uint64_t> shed_calls = 0;
+
 }  // namespace
+
+uint64_t ShedCalls() { return shed_calls; }
 
 void CallGate::FromClient(std::string_view bytes, Clock::time_point now, SliceBuffer& admitted) {
   now_ = now;
@@ -79,6 +83,7 @@ void CallGate::OnHeaders(FramePiece piece) {
     newest_stream_ = stream;
     newest_was_refused_ = !TryOpen(stream);
     if (newest_was_refused_) {
+      ++shed_calls;
       http2::AppendFrame(FrameType::kReset, stream, http2::kEnhanceYourCalm, refusals_);
     }
   }
@@ -95,6 +100,7 @@ void CallGate::OnData(const FramePiece& piece, SliceBuffer& admitted) {
   if (call == calls_.end() || !TryCharge(call->second, header.length)) {
     dropped_bytes_ += header.length;
     if (call == calls_.end()) return;
+    ++shed_calls;
     http2::AppendFrame(FrameType::kReset, header.stream, http2::kEnhanceYourCalm, refusals_);
     http2::AppendFrame(FrameType::kReset, header.stream, http2::kCancel, gathered_);
     return Close(call);

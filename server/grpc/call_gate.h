@@ -73,4 +73,7 @@ class CallGate {
   std::string refusals_;
 };
 
+// How many all gates have refused, since the start.
+uint64_t ShedCalls();
+
 }  // namespace octavo

@@ -100,6 +100,8 @@ void AddServerState(const ServerState& state, Page& page) {
                 state.threads_per_worker);
   page.AddGauge("octavo_queue_depth", "Requests waiting for a worker.", {}, state.queue.requests);
   page.AddGauge("octavo_queue_bytes", "Memory that waiting requests hold.", {}, state.queue.bytes);
+  page.AddCounter("octavo_calls_shed_total", "gRPC calls that were refused unparsed.", {},
+                  state.shed_calls);
   page.AddCounter("octavo_log_lines_dropped_total", "Lines that a stalled log had no room for.", {},
                   DroppedLogLines());
   AddMemory(page);

@@ -24,6 +24,7 @@ struct ServerState {
   Repository::Models models;
   int workers = 0;
   int threads_per_worker = 0;
+  uint64_t shed_calls = 0;
 };
 
 class Metrics final : public Observers {

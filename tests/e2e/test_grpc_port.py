@@ -37,8 +37,10 @@ def test_a_connection_that_wastes_the_ports_time_is_refused_unparsed(serve, tmp_
     eventually(flood)
     assert "event=calls_limited" in server.log()
     counted = server.metric("octavo_requests_total")
+    shed = server.metric("octavo_calls_shed_total")
     assert flood()
     assert server.metric("octavo_requests_total") == counted
+    assert server.metric("octavo_calls_shed_total") == shed + 200
 
     bystander = connect(server)
     calls = [bystander.ModelInfer.future(request("add")) for _ in range(100)]
