@@ -72,6 +72,8 @@ class Primitives {
 
   explicit Primitives(const int8_t* rows) : rows_(rows) {}
 
+  bool empty() const { return newest_.load(std::memory_order_relaxed) == nullptr; }
+
   // Null if it is new, and there are enough already.
   const Entry* Fitted(const ProductShape& tile) const {
     const int most = tile.window.taps() == 1 ? kFittedMatrices : kFittedWindows;
@@ -132,7 +134,13 @@ class OneDnnKernel final : public PackedKernel {
         primitives_(rows.rows) {}
 
   bool Sum(const Tile& tile) const override {
+    const double lead = Int16Cost(tile.shape) - OneDnnCost(tile.shape);
     if (narrows_ && tile.has_many_outliers) return false;
+    // The first primitive takes a copy of the weights, which data that is always dense would waste.
+    if (narrows_ && primitives_.empty() &&
+        NarrowedTile(tile, tile.shape.group_inputs % 2 == 0).Split(lead) == nullptr) {
+      return false;
+    }
     const Cover cover = FindCover(tile.shape);
     if (cover.calls.empty()) return false;
     const bool knows_pairs = tile.shape.group_inputs % 2 == 0 &&
@@ -140,8 +148,7 @@ class OneDnnKernel final : public PackedKernel {
                                return call->convolution->pairs_neighbours();
                              });
     NarrowedTile narrowed(tile, knows_pairs);
-    const uint8_t* input =
-        narrows_ ? narrowed.Split(Int16Cost(tile.shape) - OneDnnCost(tile.shape)) : tile.input;
+    const uint8_t* input = narrows_ ? narrowed.Split(lead) : tile.input;
     if (input == nullptr) return false;
     Multiply(tile, input, cover);
     const auto count = static_cast<size_t>(tile.shape.positions() * tile.shape.channels());

@@ -31,7 +31,7 @@ fs::path WithFileName(const fs::path& folder) {
 }
 
 std::string QuotedForShell(const fs::path& path) {
-  const std::string text = path.string();
+  std::string text = path.string();
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || std::string_view("/._-").find(c) != std::string_view::npos;
   };
@@ -58,7 +58,7 @@ std::optional<fs::path> CurrentSnapshot(const fs::path& folder) {
 
 absl::StatusOr<std::string> NameOfHubFolder(const fs::path& folder) {
   const fs::path path = WithFileName(folder);
-  const std::string name = path.filename();
+  std::string name = path.filename();
   if (!name.empty() && !IsCommitHash(name)) return name;
   std::error_code error;
   const fs::path entry = fs::canonical(path, error).parent_path().parent_path();

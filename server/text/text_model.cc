@@ -50,7 +50,7 @@ absl::StatusOr<std::shared_ptr<const TextModel>> TextModel::Load(TextFiles files
                                                                  std::span<const Port> inputs,
                                                                  std::span<const Port> outputs,
                                                                  std::string_view pooling) {
-  const auto model = std::make_shared<TextModel>();
+  auto model = std::make_shared<TextModel>();
   ABSL_RETURN_IF_ERROR(model->BindInputs(inputs));
   ABSL_ASSIGN_OR_RETURN(model->settings_, ReadTextSettings(files));
   const Port* logits = FindFloatOutput(outputs, {"logits"}, 2);

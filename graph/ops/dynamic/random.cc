@@ -132,7 +132,7 @@ absl::Status EmitReals(Lowering& lowering, Next next) {
 }
 
 absl::StatusOr<Tensor> TakeReals(DynamicCall& call) {
-  ABSL_ASSIGN_OR_RETURN(const Tensor input, call.TakeTensor(0, "input"));
+  ABSL_ASSIGN_OR_RETURN(Tensor input, call.TakeTensor(0, "input"));
   if (IsFloat(input.type())) return input;
   return Invalid("the input is ", FormatInfo(input.info()), " but must hold floats");
 }

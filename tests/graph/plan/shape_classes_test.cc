@@ -113,14 +113,14 @@ TEST(ShapeClasses, AnyByteForTrueDecidesAShapeAsOneDoes) {
 TEST(ShapeClasses, ClassesShareOneCopyOfDequantizedWeights) {
   OpenGraph g;
   const ValueId scale = g.Constant(Tensor::Scalar(0.01F));
-  const ValueId x = g.Add("DequantizeLinear", {g.Open({-1, 4, 9, 9}, DataType::kInt16), scale});
+  const ValueId x = g.Add("DequantizeLinear", {g.Open({-1, 4, 9, 9}, DataType::kInt32), scale});
   const ValueId weights =
       g.Add("DequantizeLinear",
             {g.Constant(g.random.Uniform({DataType::kInt8, {32, 4, 3, 3}}, -9, 9)), scale});
   g.Output(g.Add("Conv", {x, weights}));
   const auto program = g.Load();
   const auto weights_for = [&](int64_t batch) {
-    const Tensor input = g.random.Uniform({DataType::kInt16, {batch, 4, 9, 9}}, -9, 9);
+    const Tensor input = g.random.Uniform({DataType::kInt32, {batch, 4, 9, 9}}, -9, 9);
     const std::shared_ptr<const Plan> plan = *program->PlanFor({&input, 1});
     const auto conv =
         std::ranges::find(plan->steps, "Conv", [](const Step& step) { return step.form->op; });
