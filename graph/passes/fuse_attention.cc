@@ -113,7 +113,7 @@ class AttentionMatcher {
       std::tie(operands[0], formats_.queries) = std::pair(queries->bytes, queries->format);
       std::tie(operands[1], formats_.keys) = std::pair(keys->bytes, keys->format);
       steps_.insert(steps_.begin(),
-                    {{ScoreChange::kConvert, queries->format.scale * keys->format.scale}});
+                    FoundStep{{ScoreChange::kConvert, queries->format.scale * keys->format.scale}});
     }
     // A row's weights add up to 1, and rounding at most doubles one.
     const std::optional<cpu::StepRounding>& weights = formats_.weights;

@@ -1,6 +1,7 @@
 """Calls through the raw gRPC stub, for requests that tritonclient would not build."""
 
 import contextlib
+import os
 
 import grpc
 import numpy as np
@@ -51,9 +52,13 @@ def slow_request(size, **fields):
     return request("slow", np.ones((size, 1), np.float32), **fields)
 
 
+# Under ASan a product takes some fifty times as long.
+BUSY_SIZE = 1100 if "ASAN_OPTIONS" in os.environ else 3500
+
+
 def occupy_worker(server, stub):
     """Keeps a worker on the model `slow` for about a second, and returns the call's future."""
-    call = stub.ModelInfer.future(slow_request(3500), timeout=PATIENCE_S)
+    call = stub.ModelInfer.future(slow_request(BUSY_SIZE), timeout=PATIENCE_S)
     eventually(lambda: server.metric("octavo_requests_in_flight", model="slow") == 1)
     eventually(lambda: server.metric("octavo_queue_depth") == 0)
     return call
