@@ -11,9 +11,9 @@
 #include "graph/ops/conv.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/integer_product.h"
+#include "graph/ops/low_bit_gather.h"
 #include "graph/ops/operands.h"
 #include "graph/ops/quantize_entries.h"
-#include "graph/ops/registry.h"
 #include "graph/passes/editor.h"
 #include "graph/passes/evaluate.h"
 #include "kernels/cpu/quantize_by_range.h"
@@ -118,7 +118,6 @@ class WeightQuantizer {
     }
   }
 
-  // Gather(table) becomes Cast(Gather(bytes)) * Gather(scales).
   void QuantizeTable(Node& node) {
     const Shape shape = ShapeOfWeights(node.inputs[0]);
     const auto* gather = dynamic_cast<const GatherOp*>(node.op.get());
@@ -128,14 +127,8 @@ class WeightQuantizer {
     }
     const std::optional<QuantizedConstant> table = Quantized(node.inputs[0], 0, {shape[0], 1});
     if (!table) return;
-    const auto add = [&](OpPtr op, std::vector<ValueId> inputs) {
-      return graph_.AddNode(std::move(op), std::move(inputs), std::string(node.label())).front();
-    };
-    constexpr int64_t kOnnxFloat = 1;
-    const ValueId bytes = add(node.op, {table->bytes, node.inputs[1]});
-    const ValueId scales = add(node.op, {table->scales, node.inputs[1]});
-    node.inputs = {add(MakeOp("Cast", 1, {{"to", kOnnxFloat}}), {bytes}), scales};
-    node.op = MakeOp("Mul", 2);
+    node.inputs = {table->bytes, node.inputs[1], table->scales};
+    node.op = MakeLowBitGather({.is_signed = true});
   }
 
   Graph& graph_;
