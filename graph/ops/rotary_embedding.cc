@@ -1,8 +1,8 @@
 // ONNX's RotaryEmbedding.
 
-#include <algorithm>
 #include <memory>
 
+#include "graph/ops/feature_pairs.h"
 #include "graph/ops/heads.h"
 #include "graph/ops/operands.h"
 
@@ -39,22 +39,12 @@ class RotateOp final : public Op {
 
   absl::StatusOr<Kernel> Compile(const CompileArgs& args) const override {
     const Shape& angles = args.inputs[1].shape;
-    const int64_t pairs = angles[2];
-    const int64_t step = interleaved_ ? 2 : 1;
-    const int64_t partner = interleaved_ ? 1 : pairs;
+    const FeaturePairs head{args.inputs[0].shape[3], angles[2], interleaved_};
     return InfallibleKernel([=, x = args.inputs[0].shape, batches = angles[0]](const RunArgs& run) {
       for (int64_t row = 0; row < x[0] * x[1] * x[2]; ++row) {
-        const float* input = run.input<float>(0) + row * x[3];
-        float* output = run.output<float>() + row * x[3];
-        const int64_t first = (row / (x[1] * x[2]) % batches * x[2] + row % x[2]) * pairs;
-        for (int64_t pair = 0; pair < pairs; ++pair) {
-          const float cosine = run.input<float>(1)[first + pair];
-          const float sine = run.input<float>(2)[first + pair];
-          const int64_t i = pair * step;
-          output[i] = cosine * input[i] - sine * input[i + partner];
-          output[i + partner] = sine * input[i] + cosine * input[i + partner];
-        }
-        std::copy(input + 2 * pairs, input + x[3], output + 2 * pairs);
+        const int64_t first = (row / (x[1] * x[2]) % batches * x[2] + row % x[2]) * head.pairs;
+        head.Turn(run.input<float>(0) + row * x[3], run.input<float>(1) + first,
+                  run.input<float>(2) + first, run.output<float>() + row * x[3]);
       }
     });
   }

@@ -21,6 +21,17 @@ bool IsConversion(const Node& node) {
 
 }  // namespace
 
+ValueLinks::ValueLinks(Graph& graph)
+    : producers(graph.values.size()), readers(graph.values.size()) {
+  for (Node& node : graph.nodes) {
+    for (const ValueId id : node.outputs) producers[id] = &node;
+    for (const ValueId id : node.inputs) {
+      if (id != kOmitted) ++readers[id];
+    }
+  }
+  for (const Port& port : graph.outputs) ++readers[port.value];
+}
+
 void RemoveDeadCode(Graph& graph) {
   std::vector<Node*> producers(graph.values.size());
   for (Node& node : graph.nodes) {

@@ -23,6 +23,16 @@ namespace octavo {
 // Drops the nodes and constants that no output needs, and orders the rest. Needs no infos.
 void RemoveDeadCode(Graph& graph);
 
+// For a pass that runs before shapes are known, and so cannot use an Editor. Indexed by value, and
+// not kept up to date.
+struct ValueLinks {
+  explicit ValueLinks(Graph& graph);
+
+  std::vector<Node*> producers;
+  // Being a graph output counts as a read.
+  std::vector<int> readers;
+};
+
 // Node pointers stay valid for the editor's life, even for dropped nodes. Every query accepts
 // kOmitted and finds nothing.
 class Editor {

@@ -109,15 +109,8 @@ void FoldProduct(Editor& editor, Node& node) {
     return;
   }
 
-  const Node& input = *editor.Producer(node.inputs[0]);
-  const Node& weights = *editor.Producer(node.inputs[1]);
-  std::vector<ValueId> inputs(kInputCount, kOmitted);
-  inputs[kInput] = input.inputs[0];
-  inputs[kInputScale] = input.inputs[1];
-  inputs[kInputZeroPoint] = input.input(2);
-  inputs[kWeights] = weights.inputs[0];
-  inputs[kScale] = weights.inputs[1];
-  inputs[kWeightZeroPoint] = weights.input(2);
+  std::vector<ValueId> inputs =
+      IntegerProductInputs(*editor.Producer(node.inputs[0]), *editor.Producer(node.inputs[1]));
   const bool is_wide = IsSixteenBit(editor.info(inputs[kInput]).type);
   if (const std::optional<ValueId> bias = FindIntegerBias(editor, node.input(2), inputs);
       bias && !is_wide) {

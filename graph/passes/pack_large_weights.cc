@@ -11,6 +11,7 @@
 #include "graph/ops/transpose.h"
 #include "graph/passes/editor.h"
 #include "graph/passes/evaluate.h"
+#include "graph/passes/quantized_value.h"
 #include "kernels/product/packed_weights.h"
 
 namespace octavo {
@@ -22,16 +23,7 @@ constexpr size_t kLargeMatrixBytes = size_t{256} << 10;
 // Shapes are not known yet, so this edits the graph without an Editor.
 class LargeWeightPacker {
  public:
-  explicit LargeWeightPacker(Graph& graph)
-      : graph_(graph), readers_(graph.values.size()), producers_(graph.values.size()) {
-    for (const Node& node : graph.nodes) {
-      for (const ValueId id : node.outputs) producers_[id] = &node;
-      for (const ValueId id : node.inputs) {
-        if (id != kOmitted) ++readers_[id];
-      }
-    }
-    for (const Port& port : graph.outputs) ++readers_[port.value];
-  }
+  explicit LargeWeightPacker(Graph& graph) : graph_(graph), links_(graph) {}
 
   absl::Status Run() {
     for (Node& node : graph_.nodes) {
@@ -51,7 +43,7 @@ class LargeWeightPacker {
 
   // Of constant float32 scales and constant 8-bit zero points.
   const Node* Dequantizer(ValueId id) const {
-    const Node* node = producers_[id];
+    const Node* node = links_.producers[id];
     if (node == nullptr || node->op->name() != "DequantizeLinear") return nullptr;
     const QuantizeAttributes& attributes = static_cast<const DequantizeOp&>(*node->op).attributes();
     const Tensor* scales = graph_.constant(node->inputs[1]);
@@ -65,7 +57,8 @@ class LargeWeightPacker {
   // What FoldQuantization would do, for the plainest case.
   void PackDequantized(Node& node) {
     ValueId matrix = node.inputs[1];
-    if (const Node* producer = producers_[matrix]; producer != nullptr && readers_[matrix] == 1) {
+    if (const Node* producer = links_.producers[matrix];
+        producer != nullptr && links_.readers[matrix] == 1) {
       // StoreWeightRows leaves one that moves nothing.
       const auto* transpose = dynamic_cast<const TransposeOp*>(producer->op.get());
       if (transpose != nullptr && transpose->PermutationFor(2) == Permutation{0, 1}) {
@@ -74,20 +67,13 @@ class LargeWeightPacker {
     }
     const Node* input = Dequantizer(node.inputs[0]);
     const Node* weights = Dequantizer(matrix);
-    if (input == nullptr || weights == nullptr || readers_[matrix] != 1) return;
+    if (input == nullptr || weights == nullptr || links_.readers[matrix] != 1) return;
     const auto has_one_scale = [&](const Node* of) {
       return graph_.constant(of->inputs[1])->count() == 1;
     };
     const auto axis = static_cast<const DequantizeOp&>(*weights->op).attributes().axis;
     if (!has_one_scale(input) || !(has_one_scale(weights) || axis == 1 || axis == -1)) return;
-    std::vector<ValueId> inputs(kInputCount, kOmitted);
-    inputs[kInput] = input->inputs[0];
-    inputs[kInputScale] = input->inputs[1];
-    inputs[kInputZeroPoint] = input->input(2);
-    inputs[kWeights] = weights->inputs[0];
-    inputs[kScale] = weights->inputs[1];
-    inputs[kWeightZeroPoint] = weights->input(2);
-    Pack(node, std::move(inputs), {.output = {.type = DataType::kFloat32}});
+    Pack(node, IntegerProductInputs(*input, *weights), {.output = {.type = DataType::kFloat32}});
   }
 
   // Empty unless they are constant, and one or one for each column.
@@ -105,7 +91,7 @@ class LargeWeightPacker {
   void Pack(Node& node, std::vector<ValueId> inputs, const Epilogue& epilogue) {
     inputs.resize(kInputCount, kOmitted);
     std::optional<Tensor>& weights = graph_.values[inputs[kWeights]].constant;
-    if (!weights || readers_[inputs[kWeights]] != 1 || !IsEightBit(weights->type()) ||
+    if (!weights || links_.readers[inputs[kWeights]] != 1 || !IsEightBit(weights->type()) ||
         weights->shape().size() != 2 || weights->bytes() <= kLargeMatrixBytes) {
       return;
     }
@@ -121,8 +107,7 @@ class LargeWeightPacker {
   }
 
   Graph& graph_;
-  std::vector<int> readers_;
-  std::vector<const Node*> producers_;
+  ValueLinks links_;
 };
 
 }  // namespace

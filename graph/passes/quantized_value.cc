@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/ops/integer_product.h"
 #include "graph/ops/quantize_linear.h"
 
 namespace octavo {
@@ -32,6 +33,18 @@ std::optional<Quantization> FormatOfAnyWidth(const Editor& editor, const Node* n
 std::optional<Quantization> FormatOf(const Editor& editor, const Node* node) {
   const std::optional<Quantization> format = FormatOfAnyWidth(editor, node);
   return format && IsEightBit(format->type) ? format : std::nullopt;
+}
+
+std::vector<ValueId> IntegerProductInputs(const Node& input, const Node& weights) {
+  using enum IntegerProductOp::Input;
+  std::vector<ValueId> inputs(kInputCount, kOmitted);
+  inputs[kInput] = input.inputs[0];
+  inputs[kInputScale] = input.inputs[1];
+  inputs[kInputZeroPoint] = input.input(2);
+  inputs[kWeights] = weights.inputs[0];
+  inputs[kScale] = weights.inputs[1];
+  inputs[kWeightZeroPoint] = weights.input(2);
+  return inputs;
 }
 
 std::optional<RoundedValue> RoundingBetween(const Editor& editor, const Node* quantize,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "graph/passes/editor.h"
 #include "kernels/quantization.h"
@@ -24,6 +25,9 @@ struct QuantizedValue {
 std::optional<QuantizedValue> QuantizedSource(const Editor& editor, ValueId id);
 // What `id` is quantized to, if nothing else reads it.
 std::optional<QuantizedValue> QuantizedResult(const Editor& editor, ValueId id);
+
+// The inputs of the IntegerProductOp that multiplies what two Dequantize nodes read.
+std::vector<ValueId> IntegerProductInputs(const Node& input, const Node& weights);
 
 // `real` is rounded to a whole number of steps, within bounds.
 struct RoundedValue {

@@ -16,16 +16,7 @@ namespace {
 // Shapes are not known yet, so this edits the graph without an Editor.
 class RowStorer {
  public:
-  explicit RowStorer(Graph& graph)
-      : graph_(graph), readers_(graph.values.size()), producers_(graph.values.size()) {
-    for (Node& node : graph.nodes) {
-      for (const ValueId id : node.outputs) producers_[id] = &node;
-      for (const ValueId id : node.inputs) {
-        if (id != kOmitted) ++readers_[id];
-      }
-    }
-    for (const Port& port : graph.outputs) ++readers_[port.value];
-  }
+  explicit RowStorer(Graph& graph) : graph_(graph), links_(graph) {}
 
   void Run() {
     std::vector<Node> added;
@@ -54,13 +45,13 @@ class RowStorer {
 
  private:
   Node* Dequantizer(ValueId id) const {
-    Node* node = producers_[id];
+    Node* node = links_.producers[id];
     return node != nullptr && node->op->name() == "DequantizeLinear" ? node : nullptr;
   }
 
   bool IsOwnBytes(ValueId id, size_t rank) const {
     const Tensor* constant = graph_.constant(id);
-    return constant != nullptr && readers_[id] == 1 && IsEightBit(constant->type()) &&
+    return constant != nullptr && links_.readers[id] == 1 && IsEightBit(constant->type()) &&
            constant->shape().size() == rank && rank >= 2;
   }
 
@@ -75,7 +66,7 @@ class RowStorer {
   // Transposes dequantized weights that have one reader, unless anything about them is unusual.
   bool Reorder(ValueId id, const Permutation& order) {
     Node* node = Dequantizer(id);
-    if (node == nullptr || readers_[id] != 1 || !IsOwnBytes(node->inputs[0], order.size())) {
+    if (node == nullptr || links_.readers[id] != 1 || !IsOwnBytes(node->inputs[0], order.size())) {
       return false;
     }
     QuantizeAttributes attributes = static_cast<const DequantizeOp&>(*node->op).attributes();
@@ -98,8 +89,7 @@ class RowStorer {
   }
 
   Graph& graph_;
-  std::vector<int> readers_;
-  std::vector<Node*> producers_;
+  ValueLinks links_;
 };
 
 }  // namespace

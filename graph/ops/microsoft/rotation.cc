@@ -1,8 +1,8 @@
 #include "graph/ops/microsoft/rotation.h"
 
-#include <algorithm>
 #include <memory>
 
+#include "graph/ops/feature_pairs.h"
 #include "graph/ops/operands.h"
 #include "graph/ops/views.h"
 
@@ -27,6 +27,7 @@ struct Rotation {
     const auto* from = run.input<float>(kTurned);
     const auto* stated = run.input<int64_t>(kTurnPositions);
     auto* to = run.output<float>();
+    const FeaturePairs layout{features, pairs, interleaved};
     for (int64_t line = 0; line < outer * positions; ++line) {
       const int64_t step = line % positions;
       int64_t position = stated[counts_on ? 0 : line / positions / outer_heads * positions + step];
@@ -36,21 +37,11 @@ struct Rotation {
                        " positions");
       }
       for (int64_t head = 0; head < inner; ++head, from += features, to += features) {
-        Turn(from, run.input<float>(kCosines) + position * pairs,
-             run.input<float>(kSines) + position * pairs, to);
+        layout.Turn(from, run.input<float>(kCosines) + position * pairs,
+                    run.input<float>(kSines) + position * pairs, to);
       }
     }
     return absl::OkStatus();
-  }
-
-  void Turn(const float* from, const float* cosines, const float* sines, float* to) const {
-    const int64_t step = interleaved ? 2 : 1;
-    const int64_t partner = interleaved ? 1 : pairs;
-    for (int64_t pair = 0, i = 0; pair < pairs; ++pair, i += step) {
-      to[i] = cosines[pair] * from[i] - sines[pair] * from[i + partner];
-      to[i + partner] = sines[pair] * from[i] + cosines[pair] * from[i + partner];
-    }
-    std::copy(from + 2 * pairs, from + features, to + 2 * pairs);
   }
 };
 
