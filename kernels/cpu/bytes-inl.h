@@ -8,6 +8,7 @@
 #define OCTAVO_KERNELS_CPU_BYTES_INL_H
 #endif
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -135,6 +136,24 @@ struct PartialBlock {
 
   T values[kBlockSize] = {};
 };
+
+// Quantizes `count` floats, each vector of which is to_steps(vector) steps from the zero point.
+template <typename ToSteps>
+HWY_INLINE void WriteSteps(const float* input, int64_t count, const Quantization& format,
+                           uint8_t* output, const ToSteps& to_steps) {
+  const StepWriter writer(format);
+  const auto convert = [&](const float* from, uint8_t* to) HWY_ATTR {
+    writer.Write(
+        RealBlock::Of([&](int64_t i) HWY_ATTR { return to_steps(hn::LoadU(RealTag(), from + i)); }),
+        to);
+  };
+  int64_t i = 0;
+  for (; i + kBlockSize <= count; i += kBlockSize) convert(input + i, output + i);
+  if (i == count) return;
+  PartialBlock<uint8_t> last;
+  convert(PartialBlock<float>(input + i, (count - i) * sizeof(float)).values, last.values);
+  std::copy_n(last.values, count - i, output + i);
+}
 
 }  // namespace octavo::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

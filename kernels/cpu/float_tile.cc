@@ -8,8 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/float_tile.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
-#include "kernels/cpu/math-inl.h"
-#include "kernels/cpu/partial-inl.h"
+#include "kernels/cpu/float_epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu::HWY_NAMESPACE {
@@ -24,12 +23,6 @@ constexpr int64_t WidestVectors(int64_t rows) { return rows <= 2 ? 8 / rows : 2;
 
 HWY_INLINE int64_t WeightOffset(uint64_t column, int64_t panel_step) {
   return static_cast<int64_t>(column / kPanelColumns * panel_step + column % kPanelColumns);
-}
-
-// Given NaN, the instructions keep their second operand, so it passes through.
-HWY_INLINE Vector Clamped(Vector value, const Clamp& clamp) {
-  const Floats d;
-  return hn::Min(hn::Set(d, clamp.max), hn::Max(hn::Set(d, clamp.min), value));
 }
 
 // Calls run(input offset, weight offset) for each pass of the innermost loop.
@@ -58,16 +51,8 @@ HWY_INLINE void ForEachSum(Vector* sums, const Body& body,
 // The whole epilogue, for `columns` sums of each row, which are `vectors` vectors apart.
 HWY_NOINLINE void Finish(const FloatTile& tile, int64_t column, int64_t columns, const float* sums,
                          int64_t vectors) {
-  const Floats d;
   for (int64_t row = 0; row < tile.rows; ++row, sums += vectors * kLanes) {
-    const int64_t first = tile.offsets[row] + column;
-    ForEachPart(d, columns, [&](int64_t i, auto part) HWY_ATTR {
-      Vector value = hn::Load(d, sums + i);
-      if (tile.bias != nullptr) value = hn::Add(value, part.Load(tile.bias + column + i));
-      if (tile.epilogue.gelu) value = Gelu(d, value);
-      if (tile.residual != nullptr) value = hn::Add(value, part.Load(tile.residual + first + i));
-      part.Store(Clamped(value, tile.epilogue.clamp), tile.output + first + i);
-    });
+    FinishRow(Floats(), tile, sums, columns, column, tile.offsets[row] + column);
   }
 }
 
@@ -139,7 +124,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyBlock(FloatTile& tile, int64_t column) {
     });
   }
   if (const Clamp clamp = tile.epilogue.clamp; clamp != Clamp()) {
-    for_each_sum([&](Vector& sum, int, int64_t) HWY_ATTR { sum = Clamped(sum, clamp); });
+    for_each_sum([&](Vector& sum, int, int64_t) HWY_ATTR { sum = Clamped(d, sum, clamp); });
   }
   float* output = tile.output + column;
   for_each_sum([&](Vector& sum, int row, int64_t i)

@@ -16,21 +16,9 @@ HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu::HWY_NAMESPACE {
 
 void Quantize(const float* input, int64_t count, const Quantization& format, uint8_t* output) {
-  const StepWriter writer(format);
   const Reals scale = Splat(format.scale);
   // A true division, since a reciprocal would move some ties.
-  const auto convert = [&](const float* from, uint8_t* to) HWY_ATTR {
-    writer.Write(RealBlock::Of([&](int64_t i) HWY_ATTR {
-                   return hn::Div(hn::LoadU(RealTag(), from + i), scale);
-                 }),
-                 to);
-  };
-  int64_t i = 0;
-  for (; i + kBlockSize <= count; i += kBlockSize) convert(input + i, output + i);
-  if (i == count) return;
-  PartialBlock<uint8_t> last;
-  convert(PartialBlock<float>(input + i, (count - i) * sizeof(float)).values, last.values);
-  std::copy_n(last.values, count - i, output + i);
+  WriteSteps(input, count, format, output, [&](Reals x) HWY_ATTR { return hn::Div(x, scale); });
 }
 
 void Dequantize(const uint8_t* input, int64_t count, const Quantization& format, float* output) {

@@ -53,24 +53,12 @@ void QuantizeRowRange(const float* input, int64_t size, const QuantizedRows& out
                       int64_t end) {
   for (int64_t row = begin; row < end; ++row) {
     const float* from = input + row * size;
-    uint8_t* to = output.values + row * size;
     const Quantization format = ChooseRowFormat(from, size);
     output.scales[row] = format.scale;
     output.zero_points[row] = static_cast<uint8_t>(format.zero_point);
-    const StepWriter writer(format);
     const Reals inverse = Splat(1 / format.scale);
-    const auto convert = [&](const float* values, uint8_t* bytes) HWY_ATTR {
-      writer.Write(RealBlock::Of([&](int64_t i) HWY_ATTR {
-                     return hn::Mul(hn::LoadU(RealTag(), values + i), inverse);
-                   }),
-                   bytes);
-    };
-    int64_t i = 0;
-    for (; i + kBlockSize <= size; i += kBlockSize) convert(from + i, to + i);
-    if (i == size) continue;
-    PartialBlock<uint8_t> last;
-    convert(PartialBlock<float>(from + i, (size - i) * sizeof(float)).values, last.values);
-    std::copy_n(last.values, size - i, to + i);
+    WriteSteps(from, size, format, output.values + row * size,
+               [&](Reals x) HWY_ATTR { return hn::Mul(x, inverse); });
   }
 }
 

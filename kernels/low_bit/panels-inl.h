@@ -11,8 +11,7 @@
 #include <utility>
 
 #include "hwy/highway.h"
-#include "kernels/cpu/math-inl.h"
-#include "kernels/cpu/partial-inl.h"
+#include "kernels/cpu/float_epilogue-inl.h"
 #include "kernels/low_bit/panels.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -54,21 +53,11 @@ HWY_INLINE void PrefetchAhead(const uint32_t* words) {
   }
 }
 
-// Stores the tile's `sums`, whose rows are kPanelWidth apart, as cpu::MultiplyTile would.
+// Stores the tile's `sums`, whose rows are kPanelWidth apart.
 HWY_INLINE void FinishTile(const PanelTile& tile, const float* sums) {
-  const FloatTag d;
-  const Floats low = hn::Set(d, tile.epilogue.clamp.min);
-  const Floats high = hn::Set(d, tile.epilogue.clamp.max);
   for (int64_t row = 0; row < tile.rows; ++row, sums += kPanelWidth) {
-    const int64_t first = row * tile.format->columns;
-    cpu::HWY_NAMESPACE::ForEachPart(d, tile.columns, [&](int64_t i, auto part) HWY_ATTR {
-      Floats value = hn::Load(d, sums + i);
-      if (tile.bias != nullptr) value = hn::Add(value, part.Load(tile.bias + i));
-      if (tile.epilogue.gelu) value = cpu::HWY_NAMESPACE::Gelu(d, value);
-      if (tile.residual != nullptr) value = hn::Add(value, part.Load(tile.residual + first + i));
-      // Given NaN, the instructions keep their second operand, so it passes through.
-      part.Store(hn::Min(high, hn::Max(low, value)), tile.output + first + i);
-    });
+    cpu::HWY_NAMESPACE::FinishRow(FloatTag(), tile, sums, tile.columns, 0,
+                                  row * tile.format->columns);
   }
 }
 
