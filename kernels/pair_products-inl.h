@@ -41,12 +41,26 @@ HWY_INLINE auto LoadPairs(const int8_t* weights) {
   return hn::PromoteTo(PairTag(), hn::Load(hn::Rebind<int8_t, PairTag>(), weights));
 }
 
-HWY_INLINE void Accumulate(hn::Vec<SumTag>& sum, hn::Vec<PairTag> a, hn::Vec<PairTag> b) {
-  sum = hn::Add(sum, hn::WidenMulPairwiseAdd(SumTag(), a, b));
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
-  // Without this GCC reorders the additions, runs out of registers and spills the sums.
-  asm("" : "+v"(sum.raw));
+// Left to itself GCC reorders the additions and copies the sums, and runs out of registers.
+template <typename Sums>
+HWY_INLINE void AddInPlace(Sums& sum, Sums addend) {
+#if HWY_TARGET <= HWY_AVX2
+  auto total = sum.raw;
+  asm("vpaddd %1, %0, %0" : "+v"(total) : "v"(addend.raw));
+  sum.raw = total;
+#else
+  sum = hn::Add(sum, addend);
 #endif
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void Clear(hn::Vec<SumTag> (&sums)[kRows][kVectors]) {
+  HWY_UNROLL(12)
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(SumTag());
+}
+
+HWY_INLINE void Accumulate(hn::Vec<SumTag>& sum, hn::Vec<PairTag> a, hn::Vec<PairTag> b) {
+  AddInPlace(sum, hn::WidenMulPairwiseAdd(SumTag(), a, b));
 }
 
 HWY_INLINE void StorePanelRow(hn::Vec<SumTag> left, hn::Vec<SumTag> right, int64_t columns,
@@ -59,6 +73,16 @@ HWY_INLINE void StorePanelRow(hn::Vec<SumTag> left, hn::Vec<SumTag> right, int64
     hn::StoreN(left, d, out, columns);
     if (columns > kSumLanes) hn::StoreN(right, d, out + kSumLanes, columns - kSumLanes);
   }
+}
+
+HWY_INLINE void StorePanelRow(const hn::Vec<SumTag> (&sums)[2], int64_t columns, int32_t* out) {
+  StorePanelRow(sums[0], sums[1], columns, out);
+}
+
+// Of a last panel with no columns in its second vector.
+HWY_INLINE void StorePanelRow(const hn::Vec<SumTag> (&sums)[1], int64_t columns, int32_t* out) {
+  if (columns == kSumLanes) return hn::StoreU(sums[0], SumTag(), out);
+  hn::StoreN(sums[0], SumTag(), out, columns);
 }
 
 // Large weights come from memory, and the first rows of a panel would wait for them. So the blocks
@@ -76,51 +100,56 @@ struct NoPrefetcher {
   void Step() {}
 };
 
-template <int kRows, typename Weight, typename Fetcher>
+template <int kRows, int kVectors, typename Weight, typename Fetcher>
 HWY_INLINE void MultiplyBlock(const PairRows& rows, int64_t first, const Weight* panel,
-                              int64_t columns, int32_t* sums, int64_t stride, Fetcher& fetcher) {
-  const SumTag d;
-  hn::Vec<SumTag> left[kRows];
-  hn::Vec<SumTag> right[kRows];
-  HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r) left[r] = right[r] = hn::Zero(d);
+                              int64_t columns, int32_t* out, int64_t stride, Fetcher& fetcher) {
+  hn::Vec<SumTag> sums[kRows][kVectors];
+  Clear(sums);
   for (const int32_t run : rows.runs) {
     const int16_t* row[kRows];
     HWY_UNROLL(6)
     for (int r = 0; r < kRows; ++r) row[r] = rows.input + rows.origins[first + r] + run;
-    const int64_t length = 2 * rows.pairs;
-    for (int64_t k = 0; k < length; k += 2, panel += 2 * kPanelColumns) {
+    const auto add_pair = [&](int64_t k) HWY_ATTR {
       fetcher.Step();
-      const auto left_weights = LoadPairs(panel);
-      const auto right_weights = LoadPairs(panel + kPanelColumns);
+      hn::Vec<PairTag> weights[kVectors];
+      HWY_UNROLL(2)
+      for (int v = 0; v < kVectors; ++v) weights[v] = LoadPairs(panel + v * kPanelColumns);
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
         // As a float, because AMD spends a vector pipe on an integer broadcast.
         float pair;
         std::memcpy(&pair, row[r] + k, sizeof pair);
         const auto inputs = hn::BitCast(PairTag(), hn::Set(hn::ScalableTag<float>(), pair));
-        Accumulate(left[r], inputs, left_weights);
-        Accumulate(right[r], inputs, right_weights);
+        HWY_UNROLL(2)
+        for (int v = 0; v < kVectors; ++v) Accumulate(sums[r][v], inputs, weights[v]);
       }
-    }
+      panel += 2 * kPanelColumns;
+    };
+    const int64_t length = 2 * rows.pairs;
+    int64_t k = 0;
+    for (; k + 2 < length; k += 4) add_pair(k), add_pair(k + 2);
+    if (k < length) add_pair(k);
   }
   HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r)
-    StorePanelRow(left[r], right[r], columns, sums + (first + r) * stride);
+  for (int r = 0; r < kRows; ++r) StorePanelRow(sums[r], columns, out + (first + r) * stride);
 }
 
-template <typename Weight, typename Fetcher>
-HWY_NOINLINE void MultiplyBlocks(const PairRows& rows, int64_t count, const Weight* panel,
-                                 int64_t columns, int32_t* sums, int64_t stride, Fetcher fetcher) {
+template <int kVectors, typename Weight, typename Fetcher>
+HWY_NOINLINE HWY_FLATTEN void MultiplyBlocks(const PairRows& rows, int64_t count,
+                                             const Weight* panel, int64_t columns, int32_t* sums,
+                                             int64_t stride, Fetcher fetcher) {
   int64_t row = 0;
   // Eight rows go better as two blocks of four.
   for (; count - row >= kBlockRows && count - row != 8; row += kBlockRows) {
-    MultiplyBlock<kBlockRows>(rows, row, panel, columns, sums, stride, fetcher);
+    MultiplyBlock<kBlockRows, kVectors>(rows, row, panel, columns, sums, stride, fetcher);
   }
-  for (; count - row >= 4; row += 4)
-    MultiplyBlock<4>(rows, row, panel, columns, sums, stride, fetcher);
-  if (count - row >= 2) MultiplyBlock<2>(rows, row, panel, columns, sums, stride, fetcher);
-  if (count % 2 != 0) MultiplyBlock<1>(rows, count - 1, panel, columns, sums, stride, fetcher);
+  for (; count - row >= 4; row += 4) {
+    MultiplyBlock<4, kVectors>(rows, row, panel, columns, sums, stride, fetcher);
+  }
+  if (count - row >= 2)
+    MultiplyBlock<2, kVectors>(rows, row, panel, columns, sums, stride, fetcher);
+  if (count % 2 != 0)
+    MultiplyBlock<1, kVectors>(rows, count - 1, panel, columns, sums, stride, fetcher);
 }
 
 // Writes the first `columns` columns, at most a panel's, of `count` rows that are `stride` apart.
@@ -129,13 +158,16 @@ HWY_INLINE void MultiplyPanel(const PairRows& rows, int64_t count, const Weight*
                               int64_t columns, int32_t* sums, int64_t stride) {
   const int64_t steps = std::ssize(rows.runs) * rows.pairs;
   const int64_t blocks = (count + kBlockRows - 1) / kBlockRows;
+  if (columns <= kSumLanes) {
+    return MultiplyBlocks<1>(rows, count, panel, columns, sums, stride, NoPrefetcher());
+  }
   if (blocks > 10 || steps < 32) {
-    return MultiplyBlocks(rows, count, panel, columns, sums, stride, NoPrefetcher());
+    return MultiplyBlocks<2>(rows, count, panel, columns, sums, stride, NoPrefetcher());
   }
   constexpr int64_t kStepBytes = 2 * kPanelColumns * sizeof(Weight);
-  MultiplyBlocks(rows, count, panel, columns, sums, stride,
-                 Prefetcher{reinterpret_cast<const char*>(panel) + steps * kStepBytes,
-                            (kStepBytes + blocks - 1) / blocks});
+  MultiplyBlocks<2>(rows, count, panel, columns, sums, stride,
+                    Prefetcher{reinterpret_cast<const char*>(panel) + steps * kStepBytes,
+                               (kStepBytes + blocks - 1) / blocks});
 }
 
 // Zero-extends a tile, and clears the element after it, which an odd run reads.

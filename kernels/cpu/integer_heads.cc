@@ -119,8 +119,9 @@ void MultiplyPairPanels(const PairProduct& product) {
         product.left + first * product.left_step, origins.data(), {&kOneRun, 1}, depth / 2};
     int32_t* sums = reinterpret_cast<int32_t*>(product.sums) + first * product.sums_step;
     for (int64_t column = 0; column < product.columns; column += pairs::kPanelColumns) {
-      pairs::MultiplyBlocks(left, rows, product.panels + column * depth, product.columns - column,
-                            sums + column, product.sums_step, pairs::NoPrefetcher());
+      pairs::MultiplyBlocks<2>(left, rows, product.panels + column * depth,
+                               product.columns - column, sums + column, product.sums_step,
+                               pairs::NoPrefetcher());
     }
   }
 }

@@ -42,15 +42,15 @@ HWY_INLINE void AddStretchOfHalves(const uint8_t* input, int64_t length, const i
   HWY_UNROLL(2)
   for (int64_t step = 0; step < steps; ++step, input += 4, weights += kStepBytes) {
     hwy::Prefetch(weights + kStretchSteps * kStepBytes);
-    auto left_weights = hn::Load(QuadWeightTag(), weights);
-    auto right_weights = hn::Load(QuadWeightTag(), weights + kVectorBytes);
+    auto left_weights = LoadWeights(weights);
+    auto right_weights = LoadWeights(weights + kVectorBytes);
     // GCC would load them again for each half.
     asm("" : "+v"(left_weights.raw), "+v"(right_weights.raw));
     HWY_UNROLL(6)
     for (int i = 0; i < 2 * kRows; ++i) {
       const auto inputs = BroadcastFour(input + i * length);
-      AddModulo(left[i], hn::SatWidenMulPairwiseAdd(PairTag(), inputs, left_weights));
-      AddModulo(right[i], hn::SatWidenMulPairwiseAdd(PairTag(), inputs, right_weights));
+      AddModulo(left[i], PairSums(inputs, left_weights));
+      AddModulo(right[i], PairSums(inputs, right_weights));
     }
   }
   HWY_UNROLL(6)

@@ -6,7 +6,6 @@
 
 namespace octavo::product {
 
-// Leaves out the trimmings.
 void SumInHalves(const Tile& tile, const Acc16Weights& weights);
 
 }  // namespace octavo::product

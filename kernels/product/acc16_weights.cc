@@ -14,8 +14,6 @@ namespace {
 
 using StepTag = hn::Repartition<int8_t, SumTag>;
 constexpr int64_t kPackedStepBytes = 4 * kPanelColumns;
-// More would cost what adding in fours gains.
-constexpr int64_t kWeightsPerTrimming = 1000;
 
 void InterleaveRows(const ProductShape& shape, const int8_t* rows, Acc16Weights& weights) {
   const hn::CappedTag<int8_t, kPanelColumns> d;
@@ -41,58 +39,30 @@ HWY_INLINE hn::Vec<PairTag> LaneSums(hn::Vec<StepTag> weights) {
                                     weights);
 }
 
-HWY_INLINE bool NeedsTrimming(const int8_t* steps) {
+HWY_INLINE bool AreHeavy(const int8_t* steps) {
   const StepTag d;
-  bool needs = false;
+  bool are_heavy = false;
   for (const int64_t half : {int64_t{0}, kPackedStepBytes / 2}) {
     const auto a = hn::Load(d, steps + half);
     const auto b = hn::Load(d, steps + half + kPackedStepBytes);
     const auto above =
         hn::Add(LaneSums(hn::Max(a, hn::Zero(d))), LaneSums(hn::Max(b, hn::Zero(d))));
     const auto below = hn::Sub(hn::Add(LaneSums(a), LaneSums(b)), above);
-    needs |= !hn::AllFalse(PairTag(), hn::Or(hn::Gt(above, hn::Set(PairTag(), 255)),
-                                             hn::Lt(below, hn::Set(PairTag(), -256))));
+    are_heavy |= !hn::AllFalse(PairTag(), hn::Or(hn::Gt(above, hn::Set(PairTag(), 255)),
+                                                 hn::Lt(below, hn::Set(PairTag(), -256))));
   }
-  return needs;
+  return are_heavy;
 }
 
-// `first` is where the two steps lie in the whole matrix.
-void FindTrimmings(const int8_t* steps, Trimming first, std::vector<Trimming>& cuts) {
-  for (int column = 0; column < kPanelColumns; ++column) {
-    for (const int lane : {0, 2}) {
-      int room_above = 255;
-      int room_below = -256;
-      for (const int row : {lane, lane + 1, lane + 4, lane + 5}) {
-        const int8_t weight = steps[row / 4 * kPackedStepBytes + 4 * column + row % 4];
-        const int kept = std::clamp<int>(weight, room_below, room_above);
-        if (kept != weight)
-          cuts.push_back({first.row + row, first.channel + column, weight - kept});
-        room_above -= std::max(kept, 0);
-        room_below -= std::min(kept, 0);
-      }
+void FindHeavyInputs(int64_t depth, Acc16Weights& weights) {
+  const int8_t* steps = weights.panels.data<int8_t>();
+  for (int64_t panel = 0; panel < weights.panel_count; ++panel) {
+    weights.first_heavy_input.push_back(std::ssize(weights.heavy_inputs));
+    for (int32_t k = 0; k < depth; k += 8, steps += 2 * kPackedStepBytes) {
+      if (AreHeavy(steps)) weights.heavy_inputs.push_back(k);
     }
+    weights.heavy_inputs.push_back(static_cast<int32_t>(depth));
   }
-}
-
-void TrimIfFewNeedIt(const ProductShape& shape, Acc16Weights& weights) {
-  const auto at = [&](int64_t row, int64_t channel) {
-    return weights.panels.data<int8_t>() +
-           (channel / kPanelColumns * weights.steps + row / 4) * kPackedStepBytes +
-           channel % kPanelColumns * 4 + row % 4;
-  };
-  std::vector<Trimming> cuts;
-  for (int32_t channel = 0; channel < shape.channels(); channel += kPanelColumns) {
-    for (int32_t row = 0; row < shape.depth(); row += 8) {
-      if (NeedsTrimming(at(row, channel))) FindTrimmings(at(row, channel), {row, channel}, cuts);
-    }
-    if (std::ssize(cuts) > 2 + shape.depth() * shape.channels() / kWeightsPerTrimming) return;
-  }
-  for (const Trimming& cut : cuts) {
-    int8_t* weight = at(cut.row, cut.channel);
-    *weight = static_cast<int8_t>(*weight - cut.weight);
-  }
-  weights.allows_fours = true;
-  weights.trimmings = std::move(cuts);
 }
 
 // Returns the sum of its norms.
@@ -141,7 +111,7 @@ Acc16Weights PackAcc16Panels(const ProductShape& shape, const int8_t* rows) {
                        .totals = AlignedBuffer(panels * (stretches + 1) * kPackedStepBytes),
                        .norms = AlignedBuffer(panels * stretches * sizeof(uint16_t))};
   InterleaveRows(shape, rows, weights);
-  TrimIfFewNeedIt(shape, weights);
+  FindHeavyInputs(shape.depth(), weights);
   int64_t sum = 0;
   for (int64_t panel = 0; panel < panels; ++panel) sum += MeasurePanel(panel, weights);
   weights.mean_norm = static_cast<float>(sum) / static_cast<float>(panels * stretches);
@@ -159,17 +129,6 @@ HWY_EXPORT(PackAcc16Panels);
 
 Acc16Weights PackAcc16(const ProductShape& shape, const int8_t* rows) {
   return HWY_DYNAMIC_DISPATCH(PackAcc16Panels)(shape, rows);
-}
-
-void AddTrimmings(const Tile& tile, std::span<const Trimming> trimmings) {
-  if (trimmings.empty()) return;
-  ForEachPanel(tile, tile.shape.positions(), 32 * std::ssize(trimmings), [&](int64_t position) {
-    const int floor = std::ranges::upper_bound(tile.segments, position, {}, &Segment::end)->floor;
-    const uint8_t* input = tile.input + position * tile.shape.depth();
-    int32_t* sums = tile.sums + position * tile.shape.channels();
-    for (const Trimming& cut : trimmings)
-      sums[cut.channel] += (input[cut.row] - floor) * cut.weight;
-  });
 }
 
 }  // namespace octavo::product

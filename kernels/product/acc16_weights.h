@@ -3,7 +3,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "kernels/product/sum_kernel.h"
@@ -13,13 +12,6 @@ namespace octavo::product {
 // A step is four inputs. Each column has two int16 lanes: one for the first two inputs of every
 // step, and one for the last two.
 inline constexpr int64_t kStretchSteps = 8;
-
-// What was cut off one weight.
-struct Trimming {
-  int32_t row;
-  int32_t channel;
-  int32_t weight;
-};
 
 struct Acc16Weights {
   // Even.
@@ -33,16 +25,14 @@ struct Acc16Weights {
   // [panel, stretch] of uint16: above the norm of each of its lanes.
   AlignedBuffer norms;
   float mean_norm = 0;
-  // Whether the four weights that a lane has in steps 2i and 2i + 1 are within bounds.
-  bool allows_fours = false;
-  std::vector<Trimming> trimmings;
+  // For each panel, the first input of each two steps in which a lane's four weights are too heavy
+  // to add in int16, and then the depth.
+  std::vector<int32_t> heavy_inputs;
+  std::vector<int64_t> first_heavy_input;
 };
 
 // For the vector target in use.
 Acc16Weights PackAcc16(const ProductShape& shape, const int8_t* rows);
-
-// Adds (input - floor) * weight for each, once the tile's floors are set.
-void AddTrimmings(const Tile& tile, std::span<const Trimming> trimmings);
 
 inline uint16_t NormAbove(float squares) {
   return static_cast<uint16_t>(std::sqrt(squares) + 1.01F);

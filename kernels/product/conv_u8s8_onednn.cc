@@ -134,11 +134,11 @@ class OneDnnKernel final : public PackedKernel {
         primitives_(rows.rows) {}
 
   bool Sum(const Tile& tile) const override {
-    const double lead = Int16Cost(tile.shape) - OneDnnCost(tile.shape);
+    const size_t limit = OutlierLimit(tile.shape, Int16Cost(tile.shape) - OneDnnCost(tile.shape));
     if (narrows_ && tile.has_many_outliers) return false;
     // The first primitive takes a copy of the weights, which data that is always dense would waste.
     if (narrows_ && primitives_.empty() &&
-        NarrowedTile(tile, tile.shape.group_inputs % 2 == 0).Split(lead) == nullptr) {
+        NarrowedTile(tile, tile.shape.group_inputs % 2 == 0).Split(limit) == nullptr) {
       return false;
     }
     const Cover cover = FindCover(tile.shape);
@@ -148,7 +148,7 @@ class OneDnnKernel final : public PackedKernel {
                                return call->convolution->pairs_neighbours();
                              });
     NarrowedTile narrowed(tile, knows_pairs);
-    const uint8_t* input = narrows_ ? narrowed.Split(lead) : tile.input;
+    const uint8_t* input = narrows_ ? narrowed.Split(limit) : tile.input;
     if (input == nullptr) return false;
     Multiply(tile, input, cover);
     const auto count = static_cast<size_t>(tile.shape.positions() * tile.shape.channels());

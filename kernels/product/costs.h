@@ -20,7 +20,7 @@ inline double OneDnnCost(const ProductShape& tile) {
 }
 
 inline double Int16Cost(const ProductShape& tile) {
-  return 1.27 * CountRows(tile) * RoundUp(tile.group_outputs, 16);
+  return 1.27 * CountRows(tile) * RoundUp(tile.group_outputs, 8);
 }
 
 // How many outliers use up a kernel's lead over the next best.

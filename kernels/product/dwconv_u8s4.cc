@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <utility>
 
 #include "kernels/product/gather.h"
 #include "kernels/product/sum_kernel.h"
@@ -30,18 +32,30 @@ constexpr int64_t kChannels = hn::MaxLanes(ByteTag());
 constexpr int kPairs = 5;
 constexpr int64_t kBlockBytes = kPairs * 4 * kChannels;
 
+// With a stride of 1 a line of outputs reads its inputs in one piece, so a block may reach over
+// from one position into the next. This many channels then pass before the blocks repeat. 0 if each
+// position begins a block.
+int64_t FindPeriod(const ProductShape& tile) {
+  const int64_t period = std::lcm(tile.groups, kChannels);
+  const WindowAxis& width = tile.window.axes[2];
+  return width.stride == 1 && width.kernel > 1 && period <= 4 * tile.groups && tile.groups < 256
+             ? period
+             : 0;
+}
+
 // [block of channels, pair of taps, high or low, 2 * kChannels], interleaved as the inputs will be.
 AlignedBuffer PackNibbles(const ProductShape& tile, const int8_t* rows) {
   const NibbleTag d;
   const int64_t channels = tile.groups;
-  AlignedBuffer packed(CeilDiv(channels, kChannels) * kBlockBytes);
+  const int64_t count = std::max(FindPeriod(tile), channels);
+  AlignedBuffer packed(CeilDiv(count, kChannels) * kBlockBytes);
   int8_t* out = packed.data<int8_t>();
-  for (int64_t first = 0; first < channels; first += kChannels) {
+  for (int64_t first = 0; first < count; first += kChannels) {
     const auto load = [&](int64_t tap, bool high) HWY_ATTR {
       int8_t parts[kChannels] = {};
-      const int64_t end = tap < tile.window.taps() ? std::min(first + kChannels, channels) : 0;
+      const int64_t end = tap < tile.window.taps() ? std::min(first + kChannels, count) : 0;
       for (int64_t c = first; c < end; ++c) {
-        const int weight = rows[tap * channels + c];
+        const int weight = rows[tap * channels + c % channels];
         const int sixteens = (weight + 8) >> 4;
         parts[c - first] = static_cast<int8_t>(high ? sixteens : weight - 16 * sixteens);
       }
@@ -95,20 +109,26 @@ HWY_INLINE void MultiplyBlock(const uint8_t* pixel, const std::array<int64_t, 2 
 
 void SumDwconvU8S4(const Tile& tile, const AlignedBuffer& packed) {
   Scratch scratch(tile.workspace);
-  const std::span origins = FindOrigins(tile.shape, scratch);
+  const int64_t period = FindPeriod(tile.shape);
+  ProductShape starts = tile.shape;
+  int64_t length = tile.shape.groups;
+  if (period > 0) length *= std::exchange(starts.window.axes[2].output, 1);
+  const std::span origins = FindOrigins(starts, scratch);
   std::array<int64_t, 2 * kPairs> taps = {};
   std::ranges::copy(FindTapOffsets(tile.shape, scratch), taps.begin());
-  const int64_t channels = tile.shape.groups;
   const uint8_t* const input = tile.input;
   int32_t* sums = tile.sums;
   const int8_t* const first_weights = packed.data<int8_t>();
+  const int8_t* const end = first_weights + packed.size();
   for (const int32_t origin : origins) {
     const int8_t* weights = first_weights;
     // A partial block runs on into the next position, which then overwrites it.
-    for (int64_t c = 0; c < channels; c += kChannels, weights += kBlockBytes) {
+    for (int64_t c = 0; c < length; c += kChannels) {
       MultiplyBlock(input + origin + c, taps, weights, sums + c);
+      weights += kBlockBytes;
+      if (weights == end) weights = first_weights;
     }
-    sums += channels;
+    sums += length;
   }
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/product/costs.h"
 #include "kernels/product/gather.h"
 #include "kernels/stop_pacer.h"
 
@@ -165,9 +164,9 @@ uint8_t NarrowedTile::Floor(const Segment& segment) const {
   return std::clamp(segment.zero_point - (knows_pairs_ ? 75 : 64), 0, 127);
 }
 
-const uint8_t* NarrowedTile::Split(double lead) {
+const uint8_t* NarrowedTile::Split(size_t affordable) {
   const size_t count = tile_.shape.input_count();
-  const size_t limit = tile_.is_forced ? count : std::min(OutlierLimit(tile_.shape, lead), count);
+  const size_t limit = tile_.is_forced ? count : std::min(affordable, count);
   uint8_t* const narrow = scratch_.Take<uint8_t>(count + kSlack);
   outliers_ = {scratch_.Take<Outlier>(limit), 0};
   const auto element = [&](int64_t position) { return count * position / tile_.shape.positions(); };

@@ -29,9 +29,8 @@ class NarrowedTile {
   NarrowedTile(const Tile& tile, bool knows_pairs)
       : tile_(tile), knows_pairs_(knows_pairs), scratch_(tile.workspace) {}
 
-  // The narrow parts, followed by kSlack. Null if the outliers would cost more than `lead`, which
-  // is in the units of costs.h.
-  const uint8_t* Split(double lead);
+  // The narrow parts, followed by kSlack. Null if there are more than `affordable` outliers.
+  const uint8_t* Split(size_t affordable);
 
   // Adds each outlier's products to every sum whose window covers it, and sets the floors.
   void Repair(const WeightRows& rows) const;

@@ -226,22 +226,24 @@ void SumWinograd(const Tile& job, const AlignedBuffer& packed) {
     });
     if (first > 0 && IsStopped(job.stop)) return;
     const int64_t point_size = 2 * pairs * kPanelColumns;
-    ForEachPanel(
-        job, CeilDiv(tile.group_outputs, kPanelColumns), count * kPoints * point_size,
-        [&](int64_t panel) HWY_ATTR {
-          HWY_ALIGN int32_t products[kPoints * kProductStride];
-          constexpr int32_t kOneRun = 0;
-          for (int point = 0; point < kPoints; ++point) {
-            MultiplyPanel({points + point * point_stride, origins.data(), {&kOneRun, 1}, pairs},
-                          count, packed.data<int16_t>() + (panel * kPoints + point) * point_size,
-                          kPanelColumns, products + point * kProductStride, kPanelColumns);
-          }
-          const int64_t channel = panel * kPanelColumns;
-          for (int64_t i = 0; i < count; ++i) {
-            FinishPatch(tile, patches[i], products + i * kPanelColumns,
-                        std::min(kPanelColumns, tile.group_outputs - channel), job.sums + channel);
-          }
-        });
+    ForEachPanel(job, CeilDiv(tile.group_outputs, kPanelColumns), count * kPoints * point_size,
+                 [&](int64_t panel) HWY_ATTR {
+                   HWY_ALIGN int32_t products[kPoints * kProductStride];
+                   constexpr int32_t kOneRun = 0;
+                   const int64_t channel = panel * kPanelColumns;
+                   const int64_t columns = std::min(kPanelColumns, tile.group_outputs - channel);
+                   for (int point = 0; point < kPoints; ++point) {
+                     MultiplyPanel(
+                         {points + point * point_stride, origins.data(), {&kOneRun, 1}, pairs},
+                         count, packed.data<int16_t>() + (panel * kPoints + point) * point_size,
+                         RoundUp(columns, kSumLanes), products + point * kProductStride,
+                         kPanelColumns);
+                   }
+                   for (int64_t i = 0; i < count; ++i) {
+                     FinishPatch(tile, patches[i], products + i * kPanelColumns, columns,
+                                 job.sums + channel);
+                   }
+                 });
   }
   for (Segment& segment : job.segments) segment.floor = kFloor;
 }

@@ -141,6 +141,39 @@ TEST_F(ExactSums, EqualTheReferenceOnDepthwiseThreeByThrees) {
   }
 }
 
+TEST_F(ExactSums, EqualTheReferenceOnDepthwiseLayersOfEachWidthAndWindow) {
+  Random random(13);
+  for (const int64_t channels : {8, 16, 24, 33, 48, 72}) {
+    for (const int64_t kernel : {3, 4, 5, 7}) {
+      for (const int64_t stride : {1, 2, 3}) {
+        ProductShape shape =
+            ImageShape(random.Int(7, 12), channels, channels, kernel, stride, channels);
+        shape.batch = 2;
+        ProductCase product(random, shape);
+        product.weights = random.EightBit({DataType::kInt8, product.weights.shape()});
+        product.weight_zero_points = {};
+        ASSERT_NO_FATAL_FAILURE(ExpectExact(product, kernel == 3 ? "dwconv_u8s4" : "dwconv_s16"));
+      }
+    }
+  }
+}
+
+// Inputs of 128 take four weights of 64 just past int16, and four of -64 just to its end.
+TEST_F(ExactSums, SurviveOneHeavyStepAnywhereAmongFours) {
+  for (const int64_t columns : {7, 37}) {
+    for (const int64_t first : {0, 32, 64}) {
+      for (const int weight : {-65, -64, 64, 127}) {
+        ProductCase product = Flat(MatrixShape(9, 70, columns), 128, 63);
+        for (int64_t k = first; k < first + 6; ++k) {
+          product.weights.mutable_data<int8_t>()[(k + 1) * columns - 1] =
+              static_cast<int8_t>(weight);
+        }
+        ASSERT_NO_FATAL_FAILURE(ExpectExact(product, "gemm_u8s8_acc16"));
+      }
+    }
+  }
+}
+
 TEST_F(ExactSums, EqualTheReferenceOnOneRowWithInputsAtAFloor) {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
@@ -224,7 +257,7 @@ TEST_F(ExactSums, HoldOnSmallValuesWithLargeStretchesAndAZeroPointForEachRow) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const ProductShape shape =
-        MatrixShape(random.Int(1, 30), random.Pick({128, 300, 515}), random.Int(1, 50));
+        MatrixShape(random.Int(1, 70), random.Pick({32, 40, 128, 300, 515}), random.Int(1, 50));
     ProductCase product = Flat(shape, 0, 0);
     const int largest = random.Pick({20, 64, 127});
     product.weights = random.Uniform(product.weights.info(), -largest, largest);
