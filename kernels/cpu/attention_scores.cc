@@ -140,7 +140,7 @@ void WeighScoreRows(const ScoreRows& rows, std::span<const ScoreStage> stages, Z
     float* scores = rows.scores + row * rows.row_step;
     const Scores most = hn::Set(d, factors[row]);
     const float sum = OrderedSum</*kWholeBlocks=*/true>(size, [=](int64_t key, auto) HWY_ATTR {
-      const Scores power = Exp(d, hn::Sub(hn::Load(d, scores + key), most));
+      const Scores power = BoundedExp(d, hn::Sub(hn::Load(d, scores + key), most));
       hn::Store(power, d, scores + key);
       return power;
     });

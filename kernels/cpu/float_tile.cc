@@ -88,23 +88,37 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyBlock(FloatTile& tile, int64_t column) {
   const float* panel = tile.weights + WeightOffset(column, tile.panel_step);
   const TermLoop inner = tile.terms.back();
   uintptr_t prefetch = tile.prefetch;
+  const int64_t prefetch_step = tile.prefetch_step;
   ForEachRun(tile.terms, [&](int64_t input, int64_t weight) HWY_ATTR {
     const float* weights = panel + weight;
-    int64_t remaining = inner.count;
-    do {
-      if constexpr (!kDepthwise) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): a hint, which may lie past the weights.
-        __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
-        prefetch += tile.prefetch_step;
-      }
+    const auto fetch = [&](int64_t terms) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): a hint, which may lie past the weights.
+      if constexpr (!kDepthwise) __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+      prefetch += terms * prefetch_step;
+    };
+    const auto add_term = [&](int64_t at, const float* row_of_weights) HWY_ATTR {
       for_each_sum([&](Vector& sum, int row, int64_t i) HWY_ATTR {
-        const float* from = tile.inputs[row] + input;
+        const float* from = tile.inputs[row] + at;
         const Vector x = kDepthwise ? hn::LoadU(d, from + column + i) : hn::Set(d, *from);
-        sum = hn::MulAdd(x, hn::LoadU(d, weights + WeightOffset(i, tile.panel_step)), sum);
+        sum = hn::MulAdd(x, hn::LoadU(d, row_of_weights + WeightOffset(i, tile.panel_step)), sum);
       });
-      input += inner.input_step;
-      weights += inner.weight_step;
-    } while (--remaining > 0);
+    };
+    int64_t remaining = inner.count;
+    if (kRows > 2 && !kDepthwise && inner.input_step == 1 && inner.weight_step == kPanelColumns) {
+      // With known steps, four terms share the loop's own instructions.
+      for (; remaining >= 4; remaining -= 4, input += 4, weights += 4 * kPanelColumns) {
+        fetch(2);
+        add_term(input, weights);
+        add_term(input + 1, weights + kPanelColumns);
+        fetch(2);
+        add_term(input + 2, weights + 2 * kPanelColumns);
+        add_term(input + 3, weights + 3 * kPanelColumns);
+      }
+    }
+    for (; remaining > 0; --remaining, input += inner.input_step, weights += inner.weight_step) {
+      fetch(1);
+      add_term(input, weights);
+    }
   });
   tile.prefetch = prefetch;
 
@@ -131,10 +145,51 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyBlock(FloatTile& tile, int64_t column) {
                    HWY_ATTR { hn::StoreU(sum, d, output + tile.offsets[row] + i); });
 }
 
+// One dense run of terms and no epilogue, as in attention.
+bool IsBare(const FloatTile& tile) {
+  const auto& [z, y, x, inner] = tile.terms;
+  return z.count == 1 && y.count == 1 && x.count == 1 && inner.count % 4 == 0 &&
+         inner.input_step == 1 && inner.weight_step == kPanelColumns && !tile.accumulates &&
+         tile.bias == nullptr && tile.residual == nullptr && !tile.epilogue.gelu &&
+         tile.epilogue.clamp == Clamp() && tile.prefetch_step == 0;
+}
+
+// Takes a bare tile's whole blocks, whose few terms would not repay MultiplyBlock's generality.
+// Returns the first column that is left.
+template <int kRows>
+HWY_NOINLINE HWY_FLATTEN int64_t MultiplyBareBlocks(const FloatTile& tile) {
+  const Floats d;
+  const std::array inputs = tile.inputs;
+  const int64_t terms = tile.terms.back().count;
+  int64_t column = 0;
+  for (; column + 2 * kLanes <= tile.columns; column += 2 * kLanes) {
+    Vector sums[kRows * 2];
+    const auto for_each_sum = [&](auto body) HWY_ATTR {
+      ForEachSum<2>(sums, body, std::make_integer_sequence<int, kRows * 2>());
+    };
+    for_each_sum([&](Vector& sum, int, int64_t) HWY_ATTR { sum = hn::Zero(d); });
+    const float* weights = tile.weights + WeightOffset(column, tile.panel_step);
+    for (int64_t first = 0; first < terms; first += 4, weights += 4 * kPanelColumns) {
+      HWY_UNROLL(4)
+      for (int64_t term = 0; term < 4; ++term) {
+        for_each_sum([&](Vector& sum, int row, int64_t i) HWY_ATTR {
+          const float* from = weights + term * kPanelColumns + WeightOffset(i, tile.panel_step);
+          sum = hn::MulAdd(hn::Set(d, inputs[row][first + term]), hn::LoadU(d, from), sum);
+        });
+      }
+    }
+    float* const output = tile.output + column;
+    for_each_sum([&](Vector& sum, int row, int64_t i)
+                     HWY_ATTR { hn::StoreU(sum, d, output + tile.offsets[row] + i); });
+  }
+  return column;
+}
+
 template <int kRows>
 void MultiplyRows(FloatTile& tile) {
   constexpr int kWidest = WidestVectors(kRows);
   int64_t column = 0;
+  if constexpr (kRows > 2) column = IsBare(tile) ? MultiplyBareBlocks<kRows>(tile) : 0;
   for (; column + kWidest * kLanes <= tile.columns; column += kWidest * kLanes) {
     MultiplyBlock<kRows, kWidest, false>(tile, column);
   }

@@ -24,21 +24,18 @@ HWY_INLINE hn::Vec<D> Polynomial(D d, hn::Vec<D> x, float leading, Floats... res
   return sum;
 }
 
-// `value` where |x| is below `limit`, kept within ±1, and the sign of x elsewhere.
+// Given NaN, the instructions keep their second operand.
 template <typename D>
-HWY_INLINE hn::Vec<D> SaturateToSign(D d, hn::Vec<D> x, float limit, hn::Vec<D> value) {
-  const auto one = hn::Set(d, 1.0f);
-  const auto saturated = hn::Or(hn::Ge(hn::Abs(x), hn::Set(d, limit)), hn::Gt(hn::Abs(value), one));
-  return hn::IfThenElse(saturated, hn::CopySignToAbs(one, x), value);
+HWY_INLINE hn::Vec<D> Within(D d, float limit, hn::Vec<D> x) {
+  return hn::Min(hn::Set(d, limit), hn::Max(hn::Set(d, -limit), x));
 }
 
-// Within 2 ULP. Results below 2^-125 become zero, because subnormal numbers are slow downstream.
+// Exp, of x up to 89.
 template <typename D>
-HWY_INLINE hn::Vec<D> Exp(D d, hn::Vec<D> x) {
+HWY_INLINE hn::Vec<D> BoundedExp(D d, hn::Vec<D> x) {
   const hn::RebindToSigned<D> ints;
   const auto underflows = hn::Lt(x, hn::Set(d, -86.6f));
-  const auto high = hn::Set(d, 89.0f);
-  x = hn::IfThenZeroElse(underflows, hn::IfThenElse(hn::Gt(x, high), high, x));
+  x = hn::IfThenZeroElse(underflows, x);
 
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to an integer, and the 126 leaves the exponent field
   // of 2^(n-1) in the low bits; 2^n itself may be infinite when the result is not.
@@ -55,26 +52,35 @@ HWY_INLINE hn::Vec<D> Exp(D d, hn::Vec<D> x) {
   return hn::IfThenZeroElse(underflows, hn::Mul(twice_exp_r, half_scale));
 }
 
+// Within 2 ULP. Results below 2^-125 become zero, because subnormal numbers are slow downstream.
+template <typename D>
+HWY_INLINE hn::Vec<D> Exp(D d, hn::Vec<D> x) {
+  return BoundedExp(d, hn::Min(hn::Set(d, 89.0f), x));
+}
+
 // Within 8 ULP, and exactly ±1 in the tails.
 template <typename D>
 HWY_INLINE hn::Vec<D> Erf(D d, hn::Vec<D> x) {
+  // At this limit the quotient is at least 1, with or without a fused multiply-add.
+  x = Within(d, 3.920003f, x);
   const auto square = hn::Mul(x, x);
   const auto numerator = Polynomial(d, square, 2.05008678e-6f, 2.84883194e-4f, 0.0037656317f,
                                     0.0527487695f, 0.190406784f, 1.12837911f);
   const auto denominator = Polynomial(d, square, 3.80917336e-5f, 0.00116253935f, 0.0149692465f,
                                       0.114109248f, 0.502076387f, 1.0f);
-  return SaturateToSign(d, x, 3.92f, hn::Div(hn::Mul(x, numerator), denominator));
+  return Within(d, 1.0f, hn::Div(hn::Mul(x, numerator), denominator));
 }
 
 // Within 8 ULP, and exactly ±1 in the tails.
 template <typename D>
 HWY_INLINE hn::Vec<D> Tanh(D d, hn::Vec<D> x) {
+  x = Within(d, 9.02f, x);
   const auto square = hn::Mul(x, x);
   const auto numerator =
       Polynomial(d, square, 1.33191289e-8f, 2.05835277e-5f, 0.00349403755f, 0.133797199f, 1.0f);
   const auto denominator =
       Polynomial(d, square, 7.76204445e-7f, 3.28309776e-4f, 0.025871085f, 0.467130363f, 1.0f);
-  return SaturateToSign(d, x, 9.02f, hn::Div(hn::Mul(x, numerator), denominator));
+  return Within(d, 1.0f, hn::Div(hn::Mul(x, numerator), denominator));
 }
 
 template <typename D>

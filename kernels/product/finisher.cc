@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <utility>
 
 #include "kernels/errors.h"
@@ -137,11 +136,12 @@ void Finisher::SetTerms(const Segment& segment, const Place& place, int64_t tile
 void Finisher::FindLargeBiases() {
   large_biases_.clear();
   const std::span biases = part_->operands.integer_bias;
-  const double room = INT32_MAX - rows_.sum_bound;
-  const auto is_large = [room](int32_t bias) { return std::fabs(bias) > room; };
-  if (std::ranges::none_of(biases, is_large)) return;
+  const auto room = static_cast<uint32_t>(INT32_MAX - rows_.sum_bound);
+  const auto is_large = [room](int32_t bias) { return bias + room > 2 * room; };
+  // With no early exit, the compiler vectorizes this.
+  if (std::ranges::count_if(biases, is_large) == 0) return;
   for (int64_t c = 0; c < terms_.channels; ++c) {
-    const int32_t bias = ValueFor(biases, c, terms_.channels, 0);
+    const int32_t bias = biases[biases.size() == 1 ? 0 : c];
     if (is_large(bias)) large_biases_.push_back({c, bias});
   }
 }

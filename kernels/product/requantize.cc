@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "kernels/cpu/quantize.h"
 #include "kernels/product/gather.h"
@@ -40,7 +41,11 @@ float FirstUnit(const Epilogue& epilogue) {
 // Whether the bias is added, and a GELU taken, before the value is put in those units.
 bool PassesThroughReals(const Epilogue& epilogue) { return epilogue.gelu || epilogue.unbiased; }
 
-Clamp InUnits(const Clamp& clamp, float unit) { return {clamp.min / unit, clamp.max / unit}; }
+// Empty if it changes nothing.
+std::optional<Clamp> InUnits(const Clamp& clamp, float unit) {
+  if (clamp == Clamp()) return std::nullopt;
+  return Clamp{clamp.min / unit, clamp.max / unit};
+}
 
 template <typename T>
 void Repeat(T* values, int64_t channels, int64_t period) {
@@ -97,8 +102,16 @@ void SetOffsets(std::span<const int32_t> bias, uint32_t zero_point, const uint32
   Repeat(offsets, channels, terms.period);
 }
 
-// The two forms that CNNs spend their time in have loops with no tests in them.
-enum class Form : uint8_t { kQuantize, kQuantizedResidual, kAny };
+// The forms that models spend their time in have loops with no tests in them. Those that give
+// floats have no rounding or clamp.
+enum class Form : uint8_t {
+  kQuantize,
+  kQuantizedResidual,
+  kFloat,
+  kFloatResidual,
+  kFloatGelu,
+  kAny,
+};
 
 template <Form kForm, bool kHasAddends>
 class BlockFinisher {
@@ -122,9 +135,11 @@ class BlockFinisher {
             Splat((has_byte_residual_ ? epilogue.residual.scale : 1) / OutputUnit(epilogue))),
         unbiased_unit_(Splat(epilogue.unbiased.value_or(Quantization()).scale)),
         unbiased_(epilogue.unbiased.value_or(Quantization())),
-        inner_(epilogue.inner.value_or(Quantization()), activation_),
+        inner_(epilogue.inner.value_or(Quantization()), activation_.value_or(Clamp())),
         residual_(epilogue.residual),
-        output_(epilogue.output, kForm == Form::kQuantize ? activation_.Then(clamp_) : clamp_) {}
+        output_(epilogue.output,
+                (kForm == Form::kQuantize ? activation_.value_or(Clamp()) : Clamp())
+                    .Then(clamp_.value_or(Clamp()))) {}
 
   void set_input_scale(float scale) { input_scale_ = Splat(scale); }
 
@@ -135,7 +150,7 @@ class BlockFinisher {
       const WholeTag d;
       Reals value = hn::ConvertTo(
           RealTag(), hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, offsets_ + term + i)));
-      if constexpr (kForm == Form::kAny) value = hn::Mul(value, input_scale_);
+      if constexpr (kForm > Form::kQuantizedResidual) value = hn::Mul(value, input_scale_);
       value = hn::Mul(value, hn::LoadU(RealTag(), multipliers_ + term + i));
       if (kForm == Form::kAny && has_unbiased_)
         value = hn::Mul(unbiased_.Round(value), unbiased_unit_);
@@ -146,16 +161,26 @@ class BlockFinisher {
       output_.Write(block, output);
     } else if constexpr (kForm == Form::kQuantizedResidual) {
       output_.Write(AddBytes(RoundInner(block), residual), output);
-    } else {
+    } else if constexpr (kForm == Form::kAny) {
       FinishAny(block, residual, output);
+    } else {
+      block.ForEach([&](Reals value, int64_t i) HWY_ATTR {
+        if constexpr (kForm == Form::kFloatGelu) value = Gelu(RealTag(), value);
+        if constexpr (kForm == Form::kFloatResidual) {
+          value =
+              hn::Add(value, hn::LoadU(RealTag(), reinterpret_cast<const float*>(residual) + i));
+        }
+        hn::StoreU(value, RealTag(), reinterpret_cast<float*>(output) + i);
+      });
     }
   }
 
  private:
   // NaN passes through, as it does in the float operators that a clamp stands for.
-  static HWY_INLINE RealBlock Clamped(const RealBlock& block, const Clamp& clamp) {
+  static HWY_INLINE RealBlock Clamped(const RealBlock& block, const std::optional<Clamp>& clamp) {
+    if (!clamp) return block;
     return block.Map([&](Reals value, int64_t) HWY_ATTR {
-      return hn::Min(Splat(clamp.max), hn::Max(Splat(clamp.min), value));
+      return hn::Min(Splat(clamp->max), hn::Max(Splat(clamp->min), value));
     });
   }
 
@@ -205,8 +230,8 @@ class BlockFinisher {
   bool has_inner_;
   bool has_residual_;
   bool has_byte_residual_;
-  Clamp activation_;
-  Clamp clamp_;
+  std::optional<Clamp> activation_;
+  std::optional<Clamp> clamp_;
   Reals input_scale_;
   Reals first_unit_;
   Reals inner_ratio_;
@@ -308,6 +333,13 @@ void Requantize(std::span<const Stretch> stretches, const ChannelTerms& terms,
              !PassesThroughReals(epilogue)) {
     finish = terms.has_addends ? Finish<Form::kQuantizedResidual, true>
                                : Finish<Form::kQuantizedResidual, false>;
+  } else if (epilogue.output.type == DataType::kFloat32 && !epilogue.unbiased && !epilogue.inner &&
+             epilogue.activation == Clamp() && epilogue.clamp == Clamp()) {
+    if (!has_residual) {
+      finish = epilogue.gelu ? Finish<Form::kFloatGelu, true> : Finish<Form::kFloat, true>;
+    } else if (!epilogue.gelu && epilogue.residual.type == DataType::kFloat32) {
+      finish = Finish<Form::kFloatResidual, true>;
+    }
   }
   finish(stretches, terms, epilogue, residual_size, output_size);
   if (!epilogue.table) return;
