@@ -69,6 +69,16 @@ bool DropIdentity(Editor& editor, Decisions& decisions, const Node& node) {
   return true;
 }
 
+// Such as a decoder's first keys, joined to an empty past.
+bool DropLoneConcat(Editor& editor, const Node& node) {
+  if (node.op->name() != "Concat") return false;
+  std::vector<ValueId> parts = node.inputs;
+  std::erase_if(parts, [&](ValueId id) { return editor.info(id).count() == 0; });
+  if (parts.size() != 1) return false;
+  editor.Bypass(node.outputs[0], parts[0]);
+  return true;
+}
+
 bool Cancel(Editor& editor, const Node& quantize) {
   const std::optional<QuantizedValue> source = QuantizedSource(editor, quantize.inputs[0]);
   if (!source || source->format != FormatOf(editor, &quantize)) return false;
@@ -131,7 +141,7 @@ void SinkPerAxisDequantize(Editor& editor, const Node& node, const TransposeOp& 
 void MoveQuantization(Graph& graph, Decisions& decisions) {
   Editor editor(graph);
   editor.ForEachNode([&](const Node& node) {
-    if (DropIdentity(editor, decisions, node)) return;
+    if (DropIdentity(editor, decisions, node) || DropLoneConcat(editor, node)) return;
     if (node.op->name() == kQuantize) {
       if (!Cancel(editor, node)) HoistQuantize(editor, decisions, node);
     } else if (!node.op->traits().selects_elements) {

@@ -1,5 +1,6 @@
 #include "graph/passes/pipeline.h"
 
+#include "graph/passes/chain_elementwise.h"
 #include "graph/passes/fold_quantization.h"
 #include "graph/passes/fuse_attention.h"
 #include "graph/passes/fuse_epilogues.h"
@@ -21,6 +22,7 @@ absl::Status Fuse(Graph& graph, SharedConstants& shared, Decisions& decisions) {
   FuseFloatPatterns(graph);
   FuseEpilogues(graph);
   FuseFloatEpilogues(graph);
+  ChainElementwise(graph);
   return absl::OkStatus();
 }
 

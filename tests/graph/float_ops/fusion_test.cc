@@ -79,7 +79,7 @@ TEST_F(FloatFusion, TakesScaleAndMaskIntoSoftmax) {
   };
   EXPECT_THAT(FusedSteps(attention({2, 1, 1, 9})), ElementsAre("MaskedSoftmax"));
   EXPECT_THAT(FusedSteps(attention({9, 9})), ElementsAre("MaskedSoftmax"));
-  EXPECT_THAT(FusedSteps(attention({9, 1})), ElementsAre("Div", "Add", "Softmax"));
+  EXPECT_THAT(FusedSteps(attention({9, 1})), ElementsAre("Elementwise", "Softmax"));
   EXPECT_THAT(FusedSteps(Add("Softmax", {Add("Mul", {scores, Number(-2)})})),
               ElementsAre("MaskedSoftmax"));
 }
