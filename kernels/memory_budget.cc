@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <limits>
 #include <string_view>
+#include <thread>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
@@ -62,10 +63,13 @@ void TrimSeldom() {
 }
 
 // By default both thresholds rise with the largest block yet freed. Each thread's heap then keeps
-// up to 64 MiB at its end, where malloc_trim does not reach.
-void BoundWhatMallocKeeps() {
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 4 << 20);
+// up to 64 MiB at its end, where malloc_trim does not reach. Yet a heap that keeps less than a few
+// requests and replies has to fault each one in again, which doubles the cost of a decoder's step.
+void BoundWhatMallocKeeps(size_t limit) {
+  constexpr size_t kLeast = size_t{4} << 20;
+  const size_t share = limit / 64 / std::max(std::thread::hardware_concurrency(), 1U);
+  mallopt(M_MMAP_THRESHOLD, static_cast<int>(std::clamp(share / 4, kLeast, 2 * kLeast)));
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(std::clamp(share, kLeast, 8 * kLeast)));
 }
 
 bool ChargeLedger(size_t growth, size_t new_size) {
@@ -107,7 +111,7 @@ class OverBudget final : public std::bad_alloc {
 namespace memory_budget {
 
 void SetLimit(size_t bytes) {
-  BoundWhatMallocKeeps();
+  BoundWhatMallocKeeps(bytes);
   ledger.least_uncharged = 0;
   ledger.least_uncharged = Uncharged();
   ledger.limit = bytes;

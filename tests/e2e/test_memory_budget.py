@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import mmap
+import os
 import queue
 import socket
+from pathlib import Path
 
 import graphs
 import grpc
@@ -188,3 +191,17 @@ def test_a_model_that_does_not_fit_says_so_and_loads_once_it_does(server, tmp_pa
     eventually(lambda: "--max-memory" in reason("second"))
     first.unlink()
     eventually(lambda: server.client.is_model_ready("second"))
+
+
+def test_requests_of_a_few_megabytes_reuse_their_pages(serve, tmp_path):
+    graphs.publish(tmp_path, "echo", graphs.echo(np.float32))
+    server = serve(tmp_path, "--workers", 1, "--max-memory", os.cpu_count() << 31)
+    x = np.ones(5 << 18, np.float32)
+
+    def faults_after(calls):
+        for _ in range(calls):
+            server.infer("echo", {"x": x})
+        return int(Path(f"/proc/{server.process.pid}/stat").read_text().split()[9])
+
+    warm = faults_after(10)
+    assert (faults_after(20) - warm) / 20 < x.nbytes / mmap.PAGESIZE / 2
