@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <filesystem>
 #include <limits>
 #include <memory>
 #include <string>
@@ -246,6 +247,17 @@ void FitToCpus(bool workers_given, ServeOptions& options) {
   }
 }
 
+// Without --quiet, `hf download` prints the folder inside a report, even into a pipe.
+std::string PathInDownloadReport(std::string argument) {
+  constexpr std::string_view kForPeople = "\n  path: ";
+  constexpr std::string_view kForPrograms = "path=";
+  if (std::error_code ignored; std::filesystem::exists(argument, ignored)) return argument;
+  if (const size_t at = argument.find(kForPeople); at != std::string::npos) {
+    return argument.substr(at + kForPeople.size());
+  }
+  return argument.starts_with(kForPrograms) ? argument.substr(kForPrograms.size()) : argument;
+}
+
 }  // namespace
 
 CommandAction DefineServe(CLI::App& command) {
@@ -254,6 +266,7 @@ CommandAction DefineServe(CLI::App& command) {
   command
       .add_option("MODEL", *model,
                   "One .onnx file or Hugging Face folder, in place of a repository")
+      ->transform(PathInDownloadReport)
       ->type_name("");
   AddModelFlags({command, "Models"}, *options);
   AddNetworkFlags({command, "Network"}, *options);

@@ -252,6 +252,11 @@ def test_a_snapshot_has_the_hubs_name(levels_up, snapshot, serve):
     assert_close(octavo.Client(server.grpc).embed("tiny-v2", TEXTS), right.embeddings(TEXTS))
 
 
+@pytest.mark.parametrize("report", ["\x1b[32m✓ Downloaded\x1b[0m\n  path: {}", "path={}"])
+def test_what_hf_download_prints_stands_for_its_folder(report, snapshot, serve):
+    assert names(serve(None, report.format(snapshot))) == ["tiny-v2 1 READY"]
+
+
 def test_a_commit_hash_is_never_the_name(snapshot, serve, tmp_path):
     copy = shutil.copytree(snapshot, tmp_path / COMMIT)
     assert "set --model-name" in run_octavo("serve", copy).stderr
