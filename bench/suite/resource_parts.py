@@ -17,6 +17,8 @@ from traffic import SERVER_CPUS, check_answers, drive, infer
 
 WORKERS = 2
 GROWTH = 10
+# Attention's time grows with the square of the length, so only the memory is held to be linear.
+LONGER = "MiniLM, 51 to 510 tokens"
 
 
 def memory(options: Namespace) -> Iterator[Row]:
@@ -95,7 +97,8 @@ def scaling(options: Namespace) -> Iterator[Row]:
                 request_cost(_with_area(any_size, n)) for n in sizes
             ],
             "ResNet-50, 1 to 10 models": [_models_cost(resnet, n) for n in sizes],
+            LONGER: [request_cost(load_case(f"minilm:{51 * n}")) for n in sizes],
         }
     for name, pair in costs.items():
         seconds, mb = [cost["seconds"] for cost in pair], [cost["mb"] - bare_mb for cost in pair]
-        yield {"growth": name, "seconds": seconds, "mb": mb}
+        yield {"growth": name, "seconds": seconds, "mb": mb, "bounds_time": name != LONGER}

@@ -144,7 +144,10 @@ def _scaling(rows: list[Row]) -> Iterator[Verdict]:
     for row in rows:
         time, memory = (row[key][1] / row[key][0] for key in ("seconds", "mb"))
         measured = f"{time:.1f}x the time, {memory:.1f}x the memory"
-        yield Verdict(row["growth"], "at most 10x each", measured, max(time, memory) <= 10)
+        if row["bounds_time"]:
+            yield Verdict(row["growth"], "at most 10x each", measured, max(time, memory) <= 10)
+        else:
+            yield Verdict(row["growth"], "at most 10x the memory", measured, memory <= 10)
 
 
 def _varying_shapes(rows: Mapping[str, list[Row]]) -> Iterator[Verdict]:
