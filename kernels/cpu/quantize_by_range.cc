@@ -21,9 +21,9 @@ namespace {
 
 // Its reciprocal, and its product with another, are ordinary floats.
 constexpr float kLeastScale = 1e-18F;
-// A row with no large values gets coarser steps than it could, up to twice, so that few lie far
-// from the zero point, which is slow without VNNI. The error comes from the other rows anyway.
-constexpr float kMostTypicalSteps = 20;
+// A row with no large values gets coarser steps than it could, up to twice, since without VNNI
+// values far from the zero point end a run in int16. The error comes from the other rows anyway.
+constexpr float kMostTypicalSteps = 12;
 
 Quantization ChooseRowFormat(const float* row, int64_t size) {
   const OrderedTag d;

@@ -99,8 +99,8 @@ constexpr double kFoursCost = 0.86;
 constexpr double kHeavyStepCost = 1.15;
 constexpr double kLongRunCost = 0.68;
 // For each product of a stretch that ends a run, is widened in pairs, or is measured:
-constexpr double kRunEndCost = 0.2;
-constexpr double kLargeStretchCost = 1.15;
+constexpr double kRunEndCost = 0.15;
+constexpr double kLargeStretchCost = 1.35;
 constexpr double kMeasuringCost = 0.4;
 // For an outlier, and for each of its columns:
 constexpr double kOutlierCost = 500;
@@ -129,9 +129,11 @@ double EstimateRunsCost(const Tile& tile, const Acc16Weights& weights) {
     uint8_t unused[kBlockRows * kStretchInputs];
     const uint16_t norm = CopyStretch(tile.input + first * depth + stretch * kStretchInputs, depth,
                                       kStretchInputs, std::span(centres, rows), unused);
-    const double length =
-        std::min<double>(INT16_MAX / (norm * weights.mean_norm), weights.stretches);
-    total += length < 1 ? kLargeStretchCost : kLongRunCost + kRunEndCost / std::floor(length);
+    const double bound = norm * weights.mean_norm / INT16_MAX;
+    const double length = std::clamp<double>(1 / bound - 0.5, 1, weights.stretches);
+    // The panels' norms lie around their mean.
+    const double large_share = std::clamp(2 * bound - 1.5, 0.0, 1.0);
+    total += std::lerp(kLongRunCost + kRunEndCost / length, kLargeStretchCost, large_share);
   }
   return (total / kSamples + kMeasuringCost / weights.panel_count) *
          (weights.panel_count * kPanelColumns) / RoundUp(channels, kSumLanes);

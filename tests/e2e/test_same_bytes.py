@@ -101,7 +101,7 @@ CASES = {
     "dynamic": (lambda: encoder(dynamic_linear), [], "50d7bfa9274f28e4"),
     "static": (lambda: encoder(static_linear), [], "f4cf9bbef2cceebc"),
     "float": (lambda: encoder(float_linear), [], "97c9ffbaeb8c01fd"),
-    "quantized at load": (lambda: encoder(float_linear), ["--quantize"], "07ae3c02b6bd7645"),
+    "quantized at load": (lambda: encoder(float_linear), ["--quantize"], "7391e554e8871840"),
     "convolutional": (convolutional, [], "ed43c3fa69dfe354"),
 }
 
