@@ -1,6 +1,6 @@
 """Times MiniLM embeddings on one CPU: Octavo over HTTP, against its peers in process.
 
-python bench/text/text_speed.py [--rounds N] [--count N]
+python bench/text/text_speed.py [--rounds N] [--count N] [--infinity PROGRAM]
 """
 
 import argparse
@@ -9,11 +9,14 @@ import contextlib
 import functools
 import os
 import shutil
+import socket
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 # The servers inherit it, and so share their CPU with their client.
 os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -31,7 +34,7 @@ import rest  # noqa: E402
 import samples  # noqa: E402
 from fastembed import TextEmbedding  # noqa: E402
 from fastembed.common.model_description import ModelSource, PoolingType  # noqa: E402
-from harness import Server  # noqa: E402
+from harness import Server, eventually  # noqa: E402
 from huggingface_hub import hf_hub_download  # noqa: E402
 from numpy.typing import NDArray  # noqa: E402
 from sentence_transformers import SentenceTransformer  # noqa: E402
@@ -45,6 +48,8 @@ Peer = Callable[[int, list[str]], Vectors]
 NAME, PUBLISHED_NAME = "all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 FLOAT_FILE, INT8_FILE = "onnx/model.onnx", "onnx/model_quantized.onnx"
 BATCH_SIZES = (1, 8, 32)
+# What suits onnxruntime best, which it runs on.
+INFINITY_BATCH = 8
 OURS, OURS_PUBLISHED = "Octavo, --quantize", "Octavo, the published int8 file"
 FLOAT_PEER = "sentence-transformers, float"
 
@@ -61,8 +66,9 @@ def prepare(folder: Path) -> Path:
     return folder
 
 
-def over_http(server: Server, texts: list[str]) -> Vectors:
-    reply = rest.call(server, "/v1/embeddings", {"input": texts, "encoding_format": "base64"})
+def over_http(server: Server | SimpleNamespace, texts: list[str]) -> Vectors:
+    body = {"input": texts, "encoding_format": "base64"}
+    reply = rest.call(server, "/v1/embeddings", body, {"Content-Type": "application/json"})
     rows = (base64.b64decode(each["embedding"]) for each in reply.json["data"])
     return np.array([np.frombuffer(row, np.float32) for row in rows])
 
@@ -106,6 +112,31 @@ def sorted_fastembed(folder: Path) -> Peer:
         return np.array(vectors)[np.argsort(order)]
 
     return embed
+
+
+@contextlib.contextmanager
+def infinity(program: Path, folder: Path) -> Iterator[Embed]:
+    """Its server, which sorts a call's texts."""
+    # It finds the file only at the top of its working folder.
+    flat = shutil.copytree(folder, folder.with_name("flat"), ignore=shutil.ignore_patterns("onnx"))
+    shutil.copy(folder / INT8_FILE, flat)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = probe.getsockname()
+    flags = f"v2 --engine optimum --device cpu --pooling-method mean --batch-size {INFINITY_BATCH}"
+    flags += f" --host {address[0]} --port {address[1]} --url-prefix /v1 --log-level error"
+    command = [str(program), *flags.split(), "--no-model-warmup", "--model-id", "."]
+    quiet = {"DO_NOT_TRACK": "1", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
+
+    def is_listening() -> bool:
+        with socket.socket() as caller:
+            return caller.connect_ex(address) == 0
+
+    with subprocess.Popen(command, env=os.environ | quiet, cwd=flat) as server:
+        try:
+            eventually(is_listening)
+            yield functools.partial(over_http, SimpleNamespace(http=f"{address[0]}:{address[1]}"))
+        finally:
+            server.kill()
 
 
 def texts_a_second(embed: Embed, texts: list[str]) -> float:
@@ -155,6 +186,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10, help="of turns (10)")
     parser.add_argument("--count", type=int, default=256, help="of sentences in a turn (256)")
+    parser.add_argument("--infinity", type=Path, help="infinity_emb, in an environment of its own")
     options = parser.parse_args()
     texts = samples.sentences(options.count, seed=0)
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
@@ -178,6 +210,10 @@ def main() -> None:
         sizes = {}
         for name, make in peers.items():
             sizes[name], contenders[name] = at_its_best(make(folder), texts)
+        if options.infinity:
+            name = "Infinity, int8, over HTTP"
+            sizes[name] = INFINITY_BATCH
+            contenders[name] = stack.enter_context(infinity(options.infinity, folder))
         report(contenders, sizes, texts, options.rounds)
         tokens, count = (
             servers[OURS].metric(f"octavo_{n}_total") for n in ("text_tokens", "texts")
