@@ -177,8 +177,7 @@ absl::StatusOr<Kernel> ElementwiseChainOp::Compile(const CompileArgs& args) cons
   const auto kernel =
       std::make_shared<ChainKernel>(chain_, buffers_, blocks, blocks.StridesOf(args.outputs[0]));
   for (const Operand& input : args.inputs) {
-    kernel->input_strides.push_back(input.count() == 1 ? blocks.StridesOf({})
-                                                       : blocks.StridesOf(input));
+    kernel->input_strides.push_back(blocks.StridesOf(input));
   }
   ABSL_ASSIGN_OR_RETURN(kernel->kernels[0], CompileMembers(chain_, args, blocks, false));
   if (blocks.has_short_ones()) {

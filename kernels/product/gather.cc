@@ -118,16 +118,6 @@ void Unfold(const ProductShape& tile, const uint8_t* input, std::span<const int3
   const int64_t length = TapsPerRun(tile) * tile.group_inputs;
   const int64_t channels = tile.input_channels();
   const int64_t group_inputs = tile.group_inputs;
-  if (tile.groups == 1 && length <= 32) {
-    // An image's first layer, where the two inner loops below would take most of the time.
-    for (const int32_t origin : origins) {
-      for (const int32_t run : runs) {
-        std::memcpy(rows, input + origin + run, 32);
-        rows += length;
-      }
-    }
-    return;
-  }
   for (const int32_t origin : origins) {
     for (int64_t first = 0; first < channels; first += group_inputs) {
       const uint8_t* window = input + origin + first;
